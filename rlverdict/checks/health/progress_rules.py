@@ -1,0 +1,106 @@
+"""Runs that did less than they were meant to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rlverdict.checks import inputs
+from rlverdict.checks.health.facts import Vitals
+from rlverdict.checks.rule import Breach, Rule
+from rlverdict.evidence import names
+from rlverdict.evidence.curves import Curve
+from rlverdict.evidence.events import Reconfigure
+from rlverdict.evidence.run import Run
+from rlverdict.verdict import Citation
+from rlverdict.words import counted
+
+
+def _training_curves(run: Run) -> list[Curve]:
+    """The curves on the optimizer's own axis of steps."""
+    curves = [curve for curve in run.curves if not names.key(curve.name).startswith(("ray/", "system"))]
+    own = [curve for curve in curves if curve.is_named(["train/*"])] if run.curves.from_events else []
+    return own or curves
+
+
+def _reached(run: Run) -> Iterator[tuple[int, Citation, int | None]]:
+    for curve in _training_curves(run):
+        step = int(curve.steps[-1])
+        yield step, curve.cite(step), curve.rollout_at(step)
+    for file in run.metric_files:
+        if file.reached_step is not None:
+            yield file.reached_step, Citation(path=file.path), None
+
+
+def _plan(vitals: Vitals) -> tuple[int, str, list[Citation]] | None:
+    """The number of the last step, who says so, and where."""
+    run = vitals.run
+    if vitals.policy.health.planned_steps is not None:
+        return vitals.policy.health.planned_steps, "the policy", []
+    if states := [file for file in run.metric_files if file.planned_step]:
+        latest = max(states, key=lambda file: file.reached_step or 0)
+        return latest.planned_step or 0, "its trainer state", [Citation(path=latest.path)]
+    if run.config and run.config.total_steps:
+        # AReaL counts from 0, so its last step is one less than the total.
+        from_one = min((curve.steps[0] for curve in _training_curves(run)), default=0) == 1
+        return run.config.total_steps - (not from_one), run.config.path, [Citation(path=run.config.path)]
+    return None
+
+
+@Rule(
+    "health.stopped-early",
+    "error",
+    detects="The last step is below the planned one, where the artifacts or the policy state a plan.",
+    matters="A job can exit 0 without finishing, and its last checkpoint then passes for the final model.",
+    causes="A time limit, a data loader that ran dry after a resume, early stopping, or an upload made too soon.",
+    action="Read the end of the job's log.",
+    tuning="`[health] planned_steps` is the number of the last step, and overrides the trainer's own plan.",
+)
+def stopped_early(vitals: Vitals) -> list[Breach] | None:
+    run = vitals.run
+    if not (plan := _plan(vitals)) or run.unreadable(*run.metric_kinds):
+        return None
+    if not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
+        return None
+    (planned, source, cited), (last, where, rollout) = plan, reached
+    message = f"The run ends at step {last}, but {source} plans for it to reach step {planned}."
+    return (
+        [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last)]
+        if last < planned
+        else []
+    )
+
+
+@inputs.LIMIT_UNUSED
+def limit_unused(vitals: Vitals) -> list[Breach] | None:
+    run, policy, breaches = vitals.run, vitals.policy, []
+    if run.unreadable(*run.metric_kinds):
+        return None
+    if policy.health.planned_steps is not None and not any(_reached(run)):
+        breaches.append(inputs.unused("planned_steps", "the trial has no metrics"))
+    if policy.recovery.min_healings and not run.logs:
+        breaches.append(inputs.unused("min_healings", "the trial has no event log"))
+    return breaches
+
+
+@Rule(
+    "health.too-few-healings",
+    "error",
+    detects="The log shows fewer healings of a cell than `[recovery] min_healings` demands.",
+    matters="A test of fault tolerance in which no fault fired passes without having tested anything.",
+    causes="The fault injector did not run, the run was too short for it, or the crashed cell never came back.",
+    action="Read the injector's log, and the crashes on the timeline.",
+    tuning="`[recovery] min_healings`; at 0 the rule is off.",
+)
+def too_few_healings(vitals: Vitals) -> list[Breach] | None:
+    run, wanted = vitals.run, vitals.policy.recovery.min_healings
+    if not wanted or not run.logs:
+        return None
+    healings = [event for log in run.logs for event in log.of(Reconfigure) if event.healed]
+    if len(healings) >= wanted or run.unreadable("events"):
+        return []
+    message = f"The policy demands {counted(wanted, 'healing')}, but the log shows {len(healings) or 'none'}."
+    return [
+        Breach(
+            message, list(map(run.cite, healings or run.logs[0].events[-1:])), count=wanted - len(healings)
+        )
+    ]

@@ -1,0 +1,127 @@
+"""State that a job failed to restore when it resumed."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from rlverdict.checks.curve_breach import at_steps
+from rlverdict.checks.health.facts import Vitals
+from rlverdict.checks.rule import Breach, Rule
+from rlverdict.evidence import names
+from rlverdict.evidence.curves import NO_ROLLOUT, Curve
+from rlverdict.verdict import Citation
+from rlverdict.words import apart, counted, span
+
+
+@Rule(
+    "health.data-replayed",
+    "warning",
+    detects="After a restart, most of a rollout's prompts have been trained on before, though they were new until then.",
+    matters="The run repeats part of its data and, for a fixed number of steps, never reaches the rest.",
+    causes="The data loader's position or shuffle seed is not in the checkpoint.",
+    action="Save and restore the loader's state. It is harmless if an epoch happened to end just there.",
+)
+def data_replayed(vitals: Vitals) -> list[Breach] | None:
+    breaches, were_new = [], True
+    first_seen: dict[int, str] = {}
+    for rows in vitals.rollouts if vitals.restarts else ():
+        number, path, prompts = rows["rollout"][0], rows["path"][0], set(rows["digest"].drop_nulls())
+        old = [prompt for prompt in sorted(prompts) if prompt in first_seen]
+        are_new = len(old) * 2 <= len(prompts)
+        if number in vitals.restarts and were_new and not are_new:
+            breaches.append(
+                Breach(
+                    f"After the restart, rollout {number} trains again on {counted(len(old), 'earlier prompt')}"
+                    f" out of {len(prompts):,}.",
+                    [Citation(path=path), Citation(path=first_seen[old[0]])],
+                    step=number,
+                    rollout=number,
+                    samples=rows.filter(rows["digest"].is_in(old))["number"].drop_nulls().to_list(),
+                )
+            )
+        were_new = are_new
+        first_seen |= dict.fromkeys(prompts.difference(old), path)
+    return breaches or None
+
+
+@Rule(
+    "health.data-skipped",
+    "warning",
+    detects="At a restart the sample indices jump ahead, though they run on without a hole everywhere else.",
+    matters="The prompts in between were drawn, but never trained on.",
+    causes="The loader's position was saved after prefetching, and what was in flight was lost with the job.",
+    action="Save the position of the last sample that was trained, or save the buffer too.",
+)
+def data_skipped(vitals: Vitals) -> list[Breach] | None:
+    indexed = [(rows, own) for rows in vitals.rollouts if (own := sorted(set(rows["number"].drop_nulls())))]
+    if not vitals.restarts or any(own[-1] - own[0] >= len(own) for _, own in indexed):
+        return None
+    breaches = []
+    for (earlier, before), (rows, after) in pairwise(indexed):
+        number = rows["rollout"][0]
+        if number != earlier["rollout"][0] + 1 or after[0] <= before[-1] + 1:
+            continue
+        if number not in vitals.restarts:
+            return None  # this trainer leaves holes anyway, as dynamic sampling does
+        skipped = range(before[-1] + 1, after[0])
+        breaches.append(
+            Breach(
+                f"The restart at rollout {number} skipped {span('sample', skipped[0], skipped[-1])}.",
+                [Citation(path=rows["path"][0]), Citation(path=earlier["path"][0])],
+                step=number,
+                rollout=number,
+                count=len(skipped),
+                samples=skipped[:100],
+            )
+        )
+    return breaches or None
+
+
+@Rule(
+    "health.lr-jump",
+    "warning",
+    detects="At a restart the learning rate changes by over 5%, and by over five times as much as in the steps before.",
+    matters="The resumed run follows another schedule than the one that was planned.",
+    causes="The scheduler's state is not in the checkpoint, or the number of steps was changed.",
+    action="Restore the scheduler together with the optimizer.",
+)
+def lr_jump(vitals: Vitals) -> list[Breach] | None:
+    breaches = []
+    for curve in vitals.run.curves.named(names.LEARNING_RATES):
+        steps, rates = curve.steps, curve.values
+        for place in _restart_places(curve, vitals):
+            before, after = float(rates[place - 1]), float(rates[place])
+            usual = np.abs(
+                np.diff(rates[max(0, place - 4) : place]) / np.diff(steps[max(0, place - 4) : place])
+            )
+            expected = usual.max(initial=0) * (steps[place] - steps[place - 1])
+            if len(usual) and abs(after - before) > max(5 * expected, 0.05 * max(abs(before), abs(after))):
+                old, new = apart(before, after)
+                message = f"The learning rate, {curve.name}, jumps from {old} to {new} at step {steps[place]}, where the job resumed."
+                breaches.append(
+                    at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1]))
+                )
+    return breaches or None
+
+
+def _restart_places(curve: Curve, vitals: Vitals) -> list[int]:
+    """The places in the curve at which a new job's points begin."""
+    steps, rollouts = curve.steps, curve.rollouts()
+    places = set()
+    if not vitals.run.curves.from_events:
+        # A job starts a new file, or writes steps of the old one again.
+        for part in curve.parts:
+            again = part.steps[1:][part.steps[1:] <= part.steps[:-1]]
+            new_file = (
+                []
+                if part.path == curve.parts[0].path
+                else [min(p.steps[0] for p in curve.parts if p.path == part.path)]
+            )
+            places.update(np.searchsorted(steps, [*again, *new_file]).tolist())
+    if (rollouts != NO_ROLLOUT).all():
+        places.update(np.searchsorted(rollouts, list(vitals.restarts)).tolist())
+    elif len(steps) == len(vitals.rollouts):  # one step a rollout
+        places.update(i for i, rows in enumerate(vitals.rollouts) if rows["rollout"][0] in vitals.restarts)
+    return sorted(place for place in places if 0 < place < len(steps))

@@ -1,0 +1,31 @@
+"""Are the metrics finite, within their bounds, and like the baseline's?"""
+
+from __future__ import annotations
+
+from rlverdict.checks.metrics import baseline_rules, evidence_rules, facts, summary, value_rules
+from rlverdict.checks.rule import Check
+
+CHECK = Check(
+    name="metrics",
+    reads=("events", "metrics"),
+    reads_of_baselines=lambda policy: ("events", "metrics"),
+    uses={"metrics": True, "health": {"gap_limits"}, "baseline": True},
+    prepare=facts.prepare,
+    judges=(
+        baseline_rules.mismatch,
+        value_rules.nonfinite,
+        baseline_rules.missing,
+        baseline_rules.steps_differ,
+        value_rules.out_of_bounds,
+        value_rules.bound_unused,
+        evidence_rules.nothing_compared,
+        evidence_rules.evidence_incomplete,
+        evidence_rules.noise_unknown,
+        evidence_rules.no_baseline_yet,
+    ),
+    describe=summary.describe,
+    needs=(
+        "Needs a loss, a gradient norm, a bound or a baseline. Metrics are read from the event log, TensorBoard,"
+        " metrics.jsonl (verl: trainer.logger=[file]), CSV, W&B history and trainer_state.json."
+    ),
+)

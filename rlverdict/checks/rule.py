@@ -1,0 +1,106 @@
+"""What a rule and a check are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import groupby
+from typing import Any, Generic, TypeVar
+
+from rlverdict import limits
+from rlverdict.checks.outcome import Outcome
+from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import Kind
+from rlverdict.policy import CheckName, Policy
+from rlverdict.verdict import Citation, Finding, Severity
+from rlverdict.words import sentence, shorten
+
+Facts = TypeVar("Facts")
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A finding, before its rule and the policy have given it a name and a severity."""
+
+    message: str
+    evidence: Sequence[Citation] = ()
+    _: KW_ONLY
+    step: int | None = None
+    last_step: int | None = None
+    rollout: int | None = None
+    count: int | None = None  # the number of samples, unless given
+    samples: Collection[int | str] = ()
+    cells: Collection[int] = ()
+    metric: str | None = None
+    model: str | None = None
+    only_warns: bool = False
+
+
+class Unchecked(list[Breach]):
+    """Breaches from a rule that could only have warned here, and so earns no pass."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A rule's entry in the catalogue. As a decorator, it marks the function that applies the rule."""
+
+    name: str
+    severity: Severity
+    detects: str
+    matters: str
+    causes: str
+    action: str
+    tuning: str = ""
+    fixed: bool = False  # no policy can lower or waive it
+
+    def __call__(self, apply: Callable[[Facts], list[Breach] | None]) -> Judge[Facts]:
+        return Judge(self, apply)
+
+    def finding(self, breach: Breach) -> Finding:
+        samples = sorted(breach.samples, key=lambda sample: (isinstance(sample, str), sample))
+        message = breach.message if breach.model is None else f"{breach.message} (Model {breach.model}.)"
+        return Finding(
+            rule=self.name,
+            severity="warning" if breach.only_warns else self.severity,
+            step=breach.step,
+            last_step=breach.step if breach.last_step is None else breach.last_step,
+            rollout=breach.rollout,
+            count=breach.count or len(samples) or 1,
+            samples=samples[: limits.SAMPLES_IN_FINDING],
+            cells=sorted(breach.cells),
+            metric=breach.metric,
+            model=breach.model,
+            message=shorten(sentence(message), 1000),
+            evidence=list(dict.fromkeys(breach.evidence))[: limits.CITATIONS],
+        )
+
+
+@dataclass(frozen=True)
+class Judge(Generic[Facts]):
+    rule: Rule
+    apply: Callable[[Facts], list[Breach] | None]  # None: there was nothing to apply the rule to
+
+
+@dataclass(frozen=True)
+class Subject:
+    trial: Run
+    baselines: Sequence[Run]
+    policy: Policy
+
+
+@dataclass(frozen=True)
+class Check(Generic[Facts]):
+    name: CheckName
+    reads: tuple[Kind, ...]
+    reads_of_baselines: Callable[[Policy], tuple[Kind, ...]]
+    uses: dict[str, Any]  # the parts of the policy that it is shown, as pydantic's `include`
+    prepare: Callable[[Subject], Facts]
+    judges: tuple[Judge[Facts], ...]
+    describe: Callable[[Facts], Outcome]  # coverage, notes, figures, and the problems of its files
+    needs: str  # what would turn it on
+
+
+def stretches(examined: Iterable[int], bad: Collection[int]) -> list[list[int]]:
+    """The bad rollouts, grouped so that only one that was examined and found good ends a group."""
+    groups = groupby(sorted({*examined, *bad}), key=bad.__contains__)
+    return [list(group) for is_bad, group in groups if is_bad]

@@ -1,0 +1,154 @@
+"""Inference engines that serve other weights than they should."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+
+from rlverdict.checks.rule import Breach, Rule, stretches
+from rlverdict.checks.weights.facts import Checksums, Weights
+from rlverdict.evidence.events import EngineSync
+from rlverdict.evidence.logged_metrics import gradient_norms
+from rlverdict.evidence.run import Run
+from rlverdict.verdict import Citation
+from rlverdict.words import counted, named, span
+
+_FROZEN_SYNCS = 3
+
+
+def _breach(
+    checksums: Checksums, model: Weights, message: str, syncs: list[EngineSync], *more: Citation
+) -> Breach:
+    rollouts = [model.rollout_of(sync) for sync in syncs]
+    return Breach(
+        message,
+        [checksums.run.cite(syncs[0]), *more],
+        step=rollouts[0],
+        last_step=rollouts[-1],
+        rollout=rollouts[0],
+        count=len(syncs),
+        model=model.log.model,
+    )
+
+
+def _when(syncs: list[EngineSync]) -> str:
+    first, last = syncs[0].rollout, syncs[-1].rollout
+    if first is None or last is None:
+        return "at the job's first sync" if len(syncs) == 1 else f"at {counted(len(syncs), 'sync')} in a row"
+    return f"after {span('rollout', first, last)}"
+
+
+@Rule(
+    "weights.engine-mismatch",
+    "error",
+    detects="The inference engines hold different weights after one sync.",
+    matters="Some samples come from a policy other than the one that they are trained as.",
+    causes="An engine missed a broadcast, timed out, or was restarted from the initial checkpoint.",
+    action="Read that engine's log at the sync; the cited event shows which tensors differ.",
+)
+def engine_mismatch(checksums: Checksums) -> list[Breach] | None:
+    breaches, compared = [], False
+    for model in checksums.models:
+        syncs = [sync for sync in model.syncs if sum(map(bool, sync.engines)) > 1]
+        compared |= bool(syncs)
+        bad = {place for place, sync in enumerate(syncs) if len(set(filter(None, sync.engines))) > 1}
+        for stretch in stretches(range(len(syncs)), bad):
+            own = [syncs[place] for place in stretch]
+            engines = own[0].engines
+            odd = named("engine", (i for i, digest in enumerate(engines) if digest and digest != engines[0]))
+            breaches.append(
+                _breach(checksums, model, f"The weights of {odd} differ from engine 0's {_when(own)}.", own)
+            )
+    return breaches if compared else None
+
+
+@Rule(
+    "weights.engine-frozen",
+    "error",
+    detects="The engines' weights stay the same over three or more further syncs, while the trainer's change.",
+    matters="Every later sample comes from an old policy, and the curves can look normal for a long time.",
+    causes="The sync sends a stale buffer or an unmerged adapter, or the engine ignores names that it does not know.",
+    action="Trace one weight update from the trainer to an engine, starting at the first repeat.",
+)
+def engine_frozen(checksums: Checksums) -> list[Breach] | None:
+    breaches, judged = [], False
+    for model in checksums.models:
+        steps = list(_steps(model))
+        judged |= sum(moved for *_, moved in steps) >= _FROZEN_SYNCS
+        for same, group in groupby(steps, key=lambda step: set(step[0].engines) == set(step[1].engines)):
+            repeats = [(before, sync) for before, sync, moved in group if moved]
+            if same and len(repeats) >= _FROZEN_SYNCS:
+                own = [sync for _, sync in repeats]
+                message = f"The engines' weights did not change in {len(own)} syncs, {_when(own)}, while training went on."
+                breaches.append(_breach(checksums, model, message, own, checksums.run.cite(repeats[0][0])))
+    return breaches if judged else None
+
+
+def _steps(model: Weights) -> Iterator[tuple[EngineSync, EngineSync, bool]]:
+    """Each sync with the one before, and whether the trainer is known to have moved in between."""
+    syncs = sorted(
+        model.by_rollout.values(), key=lambda sync: -math.inf if sync.rollout is None else sync.rollout
+    )
+    if model.syncs and model.syncs[0].rollout is None:
+        syncs[0] = model.syncs[0]  # the log's first sync, not that of a resumed job
+    elif syncs and syncs[0].rollout is None:
+        del syncs[0]
+    numbers = list(model.log.rollouts)
+    for before, sync in pairwise(syncs):
+        first = 0 if before.rollout is None else bisect_right(numbers, before.rollout)
+        between = numbers[first : bisect_right(numbers, sync.rollout or 0)]
+        norms = [norm for number in between for norm in gradient_norms(model.log.rollouts[number])]
+        old = {} if before.rollout is None else model.parameters.get(before.rollout, {})
+        new = model.parameters.get(sync.rollout or 0, {})
+        signs = (
+            [any(old[rank] != new[rank] for rank in shared)] if (shared := old.keys() & new.keys()) else []
+        )
+        signs += [any(0 < abs(norm) < math.inf for norm in norms)] if norms else []
+        yield before, sync, bool(signs) and all(signs)
+
+
+@Rule(
+    "weights.baseline-mismatch",
+    "error",
+    detects="The engines' weights after a sync differ from the baseline's. Only with `match_baseline`.",
+    matters="A deterministic run, with or without recovered faults, must reproduce its baseline bit for bit.",
+    causes="Recovery changed the data, its order or the optimizer's state; or a kernel is not deterministic.",
+    action="Look at what the timeline shows in, and just before, the first rollout that differs.",
+    tuning="`[weights] match_baseline = true` turns it on. With several baselines, one must match.",
+)
+def baseline_mismatch(checksums: Checksums) -> list[Breach] | None:
+    breaches, compared = [], False
+    for model in checksums.models:
+        syncs = [(sync, peers) for sync, peers in baseline_syncs(checksums, model) if sync and peers]
+        compared |= bool(syncs)
+        # Engines that disagree with each other have their own finding.
+        bad = {
+            i
+            for i, (sync, peers) in enumerate(syncs)
+            if not any(set(sync.engines) & set(p.engines) for _, p in peers)
+        }
+        for stretch in stretches(range(len(syncs)), bad):
+            own, (run, peer) = [syncs[place][0] for place in stretch], syncs[stretch[0]][1][0]
+            message = f"The engines' weights differ from the baseline's {_when(own)}."
+            breaches.append(_breach(checksums, model, message, own, run.cite(peer)))
+    return breaches if compared else None
+
+
+def baseline_syncs(
+    checksums: Checksums, model: Weights
+) -> Iterator[tuple[EngineSync | None, list[tuple[Run, EngineSync]]]]:
+    """For each rollout after which either side synced: the trial's sync, and the baselines'."""
+    alone = sum(bool(each.syncs) for each in checksums.models) == 1 and model.syncs
+    peers = [
+        (run, peer.by_rollout)
+        for run, models in checksums.baselines
+        for peer in models
+        if peer.log.model == model.log.model or (alone and sum(bool(each.syncs) for each in models) == 1)
+    ]
+    own = model.by_rollout
+    for number in sorted(
+        {n for syncs in (own, *(syncs for _, syncs in peers)) for n in syncs if n is not None}
+    ):
+        yield own.get(number), [(run, syncs[number]) for run, syncs in peers if number in syncs]

@@ -1,0 +1,28 @@
+"""Did each sample's gradient reach every replica, and no other sample's?"""
+
+from __future__ import annotations
+
+from rlverdict.checks.rule import Check
+from rlverdict.checks.witness import advantage_rules, evidence_rules, facts, sample_rules
+
+CHECK = Check(
+    name="witness",
+    reads=("events", "rollout_data"),
+    reads_of_baselines=lambda policy: (),
+    uses={"witness": True},
+    prepare=facts.prepare,
+    judges=(
+        sample_rules.sample_lost,
+        sample_rules.unexpected_sample,
+        evidence_rules.snapshot_missing,
+        advantage_rules.malformed_advantages,
+        advantage_rules.nonfinite_advantage,
+        evidence_rules.evidence_incomplete,
+        sample_rules.sample_repeated,
+    ),
+    describe=facts.describe,
+    needs=(
+        "Needs witness events in events/. In miles: MILES_EXPERIMENTAL_FT_TRAINER=1, --enable-witness and"
+        " --save-debug-event-data. In any other PyTorch trainer: rlverdict.record."
+    ),
+)

@@ -1,0 +1,140 @@
+"""Samples that did not train, that trained though they should not have, or that trained twice."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pyroaring import BitMap64
+
+from rlverdict import limits
+from rlverdict.checks.rule import Breach, Rule
+from rlverdict.checks.witness.facts import Traces
+from rlverdict.checks.witness.replay import Anomaly, Kind, Replay
+from rlverdict.evidence.events import Allocation
+from rlverdict.words import counted, named
+
+_SHIFT = 2**62  # a bitmap holds no negative index
+
+
+@Rule(
+    "witness.sample-lost",
+    "error",
+    detects="A sample with a nonzero advantage is missing from a replica's witness table.",
+    matters="Its gradient never reached that replica, so the model was not trained on the data that you think.",
+    causes=(
+        "A retry or a micro-batch split dropped it; an all-reduce was skipped; a healed cell copied old state;"
+        " or the trainer masks whole samples on purpose."
+    ),
+    action=(
+        "Run `rlverdict trace TRIAL --sample N`. Lost on every cell, it was dropped before the backward pass;"
+        " on some, look at the all-reduce and at healings."
+    ),
+    tuning="`[witness] masked_samples = true` makes a loss on every cell a warning. `rollout_data/` excuses removed samples.",
+)
+def sample_lost(traces: Traces) -> list[Breach] | None:
+    return _breaches(traces, ("lost", "masked"))
+
+
+@Rule(
+    "witness.unexpected-sample",
+    "error",
+    detects="A witness table shows a sample of a discarded attempt, one of zero advantage, or an id never allocated.",
+    matters="The model was updated with a gradient that should have been thrown away, or should not exist.",
+    causes=(
+        "Gradients were not cleared before a retry; a KL or entropy term trains zero-advantage samples;"
+        " or ids were mixed up between samples."
+    ),
+    action="The message gives which of the three it is. `rlverdict trace TRIAL --sample N` shows the attempts.",
+    tuning='`[witness] zero_advantage = "either"` where the loss has a KL or entropy term.',
+)
+def unexpected_sample(traces: Traces) -> list[Breach] | None:
+    return _breaches(traces, ("zero-advantage", "discarded", "never-allocated"))
+
+
+def _breaches(traces: Traces, kinds: tuple[Kind, ...]) -> list[Breach] | None:
+    if not any(replay.rollouts for replay in traces.replays):
+        return None
+    return [breach for replay in traces.replays for breach in _of_model(traces, replay, kinds)]
+
+
+def _of_model(traces: Traces, replay: Replay, kinds: tuple[Kind, ...]) -> Iterator[Breach]:
+    groups: dict[tuple[int, tuple[int, ...], bool], list[Anomaly]] = defaultdict(list)
+    for anomaly in replay.anomalies:
+        if anomaly.kind in kinds:
+            groups[anomaly.rollout, anomaly.cells, anomaly.kind == "masked"].append(anomaly)
+    reported = {False: BitMap64(), True: BitMap64()}  # a warning must not use up a sample's one report
+    for (rollout, cells, masked), anomalies in sorted(groups.items()):
+        sentences, samples, strangers = [], [], 0
+        for anomaly in anomalies:
+            new = sorted({sample for sample in anomaly.samples if sample + _SHIFT not in reported[masked]})
+            reported[masked].update(sample + _SHIFT for sample in new)
+            strangers += len(anomaly.ids) if anomaly.kind == "never-allocated" else 0
+            if new or anomaly.kind == "never-allocated":
+                sentences.append(_sentence(anomaly, new))
+                samples += new
+        if sentences:
+            yield Breach(
+                " ".join(sentences),
+                [traces.run.cite(record) for anomaly in anomalies for record in anomaly.records],
+                step=rollout,
+                rollout=rollout,
+                count=len(samples) + strangers,
+                samples=sorted(samples)[: limits.SAMPLES_IN_FINDING],
+                cells=cells,
+                model=replay.log.model,
+                only_warns=masked,
+            )
+
+
+def _sentence(anomaly: Anomaly, samples: list[int]) -> str:
+    cells = named("cell", anomaly.cells)
+    if anomaly.kind == "never-allocated":
+        return f"At rollout {anomaly.rollout}, a gradient shows in {cells} for witness {named('id', anomaly.ids)}, never allocated."
+    who, given = named("Sample", samples), named("rollout", anomaly.given_to)
+    was, has, its = (
+        ("was", "has", "its gradient") if len(samples) == 1 else ("were", "have", "their gradients")
+    )
+    if anomaly.kind == "zero-advantage":
+        return f"{who} of {given} {has} zero advantage, but {its} reached {cells}."
+    if anomaly.kind == "discarded":
+        return f"{who} {was} in a discarded attempt of {given}, but {its} from that attempt reached {cells}."
+    if anomaly.given_to == {anomaly.rollout}:
+        return f"{who} {was} given to {given}, but {its} never reached {cells}."
+    return f"{who} {was} given to {given}, but at rollout {anomaly.rollout} {its} {was} missing from {cells}."
+
+
+@Rule(
+    "witness.sample-repeated",
+    "warning",
+    detects="A sample index is in the final attempts of two rollouts.",
+    matters="The data was replayed, so the run saw less of the data set than its step count suggests.",
+    causes="The data loader's position was not restored on resume; or a replay buffer is in use.",
+    action="Compare the rollout with the run's restarts, and see that the checkpoint holds the loader's state.",
+    tuning="Make it an error, or turn it off, under `[rules]`.",
+)
+def sample_repeated(traces: Traces) -> list[Breach] | None:
+    breaches = []
+    for replay in traces.replays:
+        seen = BitMap64()
+        first_in_block: dict[int, list[Allocation]] = defaultdict(list)
+        for allocation in filter(None, (review.rollout.allocation for review in replay.reviews)):
+            own = BitMap64(sample + _SHIFT for sample in array("q", allocation.samples) if sample >= 0)
+            if again := [sample - _SHIFT for sample in own & seen]:
+                earlier = next(a for a in first_in_block[again[0] >> 8] if again[0] in array("q", a.samples))
+                breaches.append(
+                    Breach(
+                        f"Rollout {allocation.rollout} repeats {counted(len(again), 'sample')} ({named('sample', again)}),"
+                        f" the first of them from rollout {earlier.rollout}.",
+                        [traces.run.cite(allocation), traces.run.cite(earlier)],
+                        step=allocation.rollout,
+                        rollout=allocation.rollout,
+                        samples=again,
+                        model=replay.log.model,
+                    )
+                )
+            for block in {(sample - _SHIFT) >> 8 for sample in own - seen}:
+                first_in_block[block].append(allocation)
+            seen |= own
+    return breaches or None

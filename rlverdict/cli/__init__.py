@@ -1,0 +1,33 @@
+"""The command. Each subcommand imports what it needs when it runs, so that `--help` and `notify` start at once."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import traceback
+
+from rlverdict.errors import RlverdictError
+from rlverdict.words import printable
+
+
+def main() -> None:
+    from rlverdict.cli.commands import app
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="rlverdict")
+    except Exception as error:
+        # Exit 1 means that the trial failed, so nothing else may end with it.
+        if os.environ.get("RLVERDICT_DEBUG"):
+            traceback.print_exception(error)
+        known = isinstance(error, RlverdictError)
+        text = (
+            str(error)
+            if known
+            else f"Internal error ({type(error).__name__}: {error}). RLVERDICT_DEBUG=1 shows where."
+        )
+        print(f"rlverdict: {printable(text)}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, RlverdictError) else RlverdictError.exit_code)

@@ -1,0 +1,75 @@
+"""`check` and `sweep`, with Prefect or without."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from rlverdict.cli.meter import meter
+from rlverdict.errors import StoreError
+from rlverdict.pipeline import direct
+from rlverdict.pipeline.plan import make_plan, out_of
+from rlverdict.pipeline.request import Request
+from rlverdict.store import locations
+from rlverdict.verdict import Verdict
+
+
+@contextmanager
+def checker(without_prefect: bool) -> Iterator[Callable[[Request], Verdict]]:
+    if without_prefect:
+        yield partial(direct.check, fork=True)
+        return
+    from rlverdict.operate.session import session
+
+    with session():
+        from rlverdict.flows.check import verdict_of
+
+        yield verdict_of
+
+
+def check(request: Request, as_json: bool, without_prefect: bool) -> int:
+    if not without_prefect:
+        refuse_early(request)
+    with meter(), checker(without_prefect) as run:
+        verdict = run(request)
+    if as_json:
+        sys.stdout.buffer.write(verdict.model_dump_json(indent=2).encode() + b"\n")
+    else:
+        show(request, verdict)
+    return verdict.exit_code
+
+
+def refuse_early(request: Request) -> None:
+    """A mistyped local path or policy should not have to wait for a server to start."""
+    if not any(locations.scheme(url) for url in (request.trial, *request.baselines, request.policy or "")):
+        with suppress(StoreError):
+            make_plan(request)
+
+
+def show(request: Request, verdict: Verdict) -> None:
+    from rlverdict.report import terminal
+
+    terminal.show_verdict(verdict, locations.join(out_of(request), "report.html"))
+
+
+def sweep(
+    root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool
+) -> int:
+    from rlverdict.pipeline import sweep as sweeping
+    from rlverdict.report import terminal
+
+    root, policy = locations.normal(root), None if policy is None else locations.normal(policy)
+    with meter():
+        if without_prefect:
+            table = sweeping.direct(root, policy, quiet_seconds, direct.check, concurrency)
+        else:
+            from rlverdict.operate.session import session
+
+            with session():
+                from rlverdict.flows.sweep import table_of
+
+                table = table_of(root, policy, quiet_seconds, concurrency)
+    terminal.show_sweep(table, sweeping.index_url(root))
+    return table.exit_code

@@ -1,0 +1,193 @@
+"""The subcommands and their arguments."""
+
+from typing import Annotated
+
+import typer
+
+from rlverdict import settings
+from rlverdict.version import VERSION
+
+app = typer.Typer(
+    help="One verdict for each RL training run.\n\n"
+    "Exit codes: 0 pass, 1 fail, 2 wrong usage or policy, 3 inconclusive, 4 the check could not run or publish.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Trial = Annotated[
+    str, typer.Argument(metavar="TRIAL", help="A trial's folder or metrics file: a path or URL.")
+]
+Root = Annotated[str, typer.Argument(metavar="ROOT", help="A folder or URL with trials at any depth.")]
+PolicyFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Default: rlverdict.toml in the trial or its parent.")
+]
+Baselines = Annotated[
+    list[str] | None, typer.Option(metavar="URL", help="A run to compare with. May be repeated.")
+]
+Direct = Annotated[bool, typer.Option("--direct", help="Run in this process, without Prefect.")]
+Quiet = Annotated[
+    float,
+    typer.Option(min=0, metavar="SECONDS", help="A trial without _SUCCESS is finished after this long."),
+]
+Concurrency = Annotated[int, typer.Option(min=1, metavar="N", help="Trials to check at once.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"rlverdict {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_version, is_eager=True)
+    ] = False,
+) -> None:
+    settings.retry_delays()  # a wrong setting is refused before any work
+
+
+@app.command()
+def check(
+    trial: Trial,
+    baseline: Baselines = None,
+    policy: PolicyFile = None,
+    out: Annotated[str | None, typer.Option(metavar="URL", help="Default: TRIAL/rlverdict.")] = None,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print the verdict as JSON, and nothing else.")
+    ] = False,
+    direct: Direct = False,
+) -> None:
+    """Check a trial and publish its verdict."""
+    from rlverdict.cli import checking
+    from rlverdict.pipeline.request import Request
+
+    raise typer.Exit(checking.check(Request.of(trial, baseline, policy, out), json, direct))
+
+
+@app.command()
+def dump(
+    trial: Trial,
+    out: Annotated[str, typer.Option(metavar="URL", help="Gets rollout/ and samples.parquet.")],
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_PATH", help="Adds the decoded text.")
+    ] = None,
+    default_version: Annotated[
+        int | None, typer.Option(min=0, max=2**40, metavar="N", help="For batches without versions.")
+    ] = None,
+    policy: PolicyFile = None,
+) -> None:
+    """Write trajectory tensors as AReaL's version records."""
+    from rlverdict.cli import inspecting
+
+    raise typer.Exit(inspecting.dump(trial, out, tokenizer, default_version, policy))
+
+
+@app.command()
+def sweep(
+    root: Root,
+    policy: PolicyFile = None,
+    quiet_period: Quiet = settings.QUIET_SECONDS,
+    concurrency: Concurrency = settings.CONCURRENCY,
+    direct: Direct = False,
+) -> None:
+    """Check each finished trial that has no current verdict."""
+    from rlverdict.cli import checking
+
+    raise typer.Exit(checking.sweep(root, policy, quiet_period, concurrency, direct))
+
+
+@app.command()
+def serve(
+    root: Root,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, metavar="N", help="Of the server that is started.")
+    ] = 4200,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback it needs authentication.")
+    ] = "127.0.0.1",
+    policy: PolicyFile = None,
+    interval: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Between sweeps.")] = 900,
+    quiet_period: Quiet = settings.QUIET_SECONDS,
+    concurrency: Concurrency = settings.CONCURRENCY,
+    name: Annotated[
+        str, typer.Option(metavar="TEXT", help="Of the deployments; one for each root on a server.")
+    ] = "serve",
+) -> None:
+    """Check trials as their jobs finish, and on a schedule."""
+    from rlverdict.operate.serve import Service, serve
+
+    serve(Service.of(root, policy, interval, quiet_period, concurrency, name), host, port)
+
+
+@app.command()
+def notify(trial: Trial, baseline: Baselines = None) -> None:
+    """Tell the server that a job has finished."""
+    from rlverdict.notification import notify
+
+    print(f"Told the server that {notify(trial, baseline or [])} has finished.")
+
+
+@app.command()
+def explain(
+    rule: Annotated[str | None, typer.Argument(metavar="[RULE]", help="Without one, all are listed.")] = None,
+) -> None:
+    """Say what a rule detects, and what to do about it."""
+    from rlverdict.checks.registry import RULES, rule_named
+    from rlverdict.report import terminal
+
+    if rule is None:
+        terminal.show_rules(RULES.values())
+    else:
+        terminal.show_rule(rule_named(rule))
+
+
+@app.command()
+def trace(
+    trial: Trial,
+    sample: Annotated[
+        str, typer.Option(metavar="N", help="A sample's index, or TASK/ROW in trajectories and dumps.")
+    ],
+    policy: PolicyFile = None,
+) -> None:
+    """Follow one sample through the run."""
+    from rlverdict.cli import inspecting
+
+    raise typer.Exit(inspecting.trace(trial, sample, policy))
+
+
+@app.command()
+def init(
+    trial: Trial,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Default: TRIAL/rlverdict.toml; - prints it.")
+    ] = None,
+) -> None:
+    """Write a commented policy for what a trial holds."""
+    from rlverdict.cli import inspecting
+
+    inspecting.init(trial, out)
+
+
+@app.command()
+def schema(
+    of: Annotated[str, typer.Argument(metavar="verdict|policy", help="Which schema to print.")],
+) -> None:
+    """Print the JSON Schema of the verdict or the policy."""
+    from rlverdict.report.schemas import schema
+
+    print(schema(of), end="")
+
+
+@app.command()
+def demo(
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the trials go.")] = "rlverdict-demo",
+    direct: Direct = False,
+) -> None:
+    """Train three tiny models, one with a fault, and check them."""
+    from rlverdict.cli.demo import demo
+
+    demo(out, direct)

@@ -1,0 +1,91 @@
+"""`dump`, `trace` and `init`: the commands that read a trial without judging it."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import polars as pl
+
+from rlverdict.cli.meter import meter
+from rlverdict.errors import UsageError, WriteConflictError
+from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import Kind
+from rlverdict.pipeline import dump as dumping
+from rlverdict.pipeline import trace as tracing
+from rlverdict.pipeline.direct import scan_all
+from rlverdict.pipeline.plan import Plan, find_tokenizer, make_plan
+from rlverdict.pipeline.policy_file import FILE_NAME
+from rlverdict.pipeline.request import Request
+from rlverdict.pipeline.rounds import retrying, until_stable
+from rlverdict.pipeline.source import KINDS
+from rlverdict.pipeline.starter import starter_policy
+from rlverdict.report import terminal
+from rlverdict.store import locations, store_for
+from rlverdict.store.view import View
+from rlverdict.verdict import EXIT_CODES
+from rlverdict.words import counted, printable
+
+
+def _read(request: Request, *kinds: Kind) -> tuple[Plan, Run]:
+    def round_() -> tuple[Plan, Run]:
+        plan = retrying(make_plan, request, with_baselines=False)
+        units = plan.trial.of(*kinds)
+        scans = scan_all(units, fork=True)
+        return plan, Run([scans[unit.key] for unit in units])
+
+    with meter():
+        return until_stable(round_)
+
+
+def _caveats(run: Run) -> int:
+    """Say what could not be read. Returns the exit code."""
+    for caveat in (caveats := tracing.caveats(run)):
+        print(f"rlverdict: {printable(caveat)}", file=sys.stderr)
+    return EXIT_CODES["inconclusive"] if caveats else 0
+
+
+def dump(trial: str, out: str, tokenizer: str | None, default_version: int | None, policy: str | None) -> int:
+    found = find_tokenizer(tokenizer, os.getcwd(), View()) if tokenizer else None
+    plan, run = _read(Request.of(trial, policy=policy, out=out), "trajectories")
+    if not run.scans:
+        raise UsageError(
+            f"{plan.trial.url} has no trajectory tensors: trajectories/<task_id>.pt or .safetensors."
+        )
+    default = plan.policy.versions.default_version if default_version is None else default_version
+    if default is None and len(bare := run.samples.filter(pl.col("versions").is_null())):
+        raise UsageError(
+            f"{bare['path'][0]} has no versions tensor. Give its tokens one with --default-version N."
+        )
+    order = dumping.Order(plan.trial.of("trajectories"), plan.out, default, found or plan.tokenizer)
+    retrying(dumping.write, order, run.scans)
+    print(f"{counted(len(run.samples), 'record')} in {printable(locations.join(plan.out, 'rollout'))}")
+    return _caveats(run)
+
+
+def trace(trial: str, sample: str, policy: str | None) -> int:
+    plan, run = _read(Request.of(trial, policy=policy), "events", "trajectories", "rollout", "rollout_data")
+    if moments := tracing.trace(run, sample.strip()):
+        terminal.show_trace(sample, moments)
+    if (code := _caveats(run)) or moments:
+        return code
+    raise UsageError(
+        f"No allocation, trajectory or rollout record of {plan.trial.url} names the sample {sample}."
+    )
+
+
+def init(trial: str, out: str | None) -> None:
+    plan, run = _read(Request.of(trial), *KINDS)
+    text = starter_policy(run)
+    _caveats(run)
+    if out == "-":
+        print(text, end="")
+        return
+    url = locations.normal(out) if out else locations.join(plan.trial.folder, FILE_NAME)
+    try:
+        store_for(url).write(url, text.encode(), replacing=None)
+    except WriteConflictError:
+        raise UsageError(
+            f"{url} exists already, and was left as it is. `--out -` prints the new one."
+        ) from None
+    print(f"Wrote {url}")

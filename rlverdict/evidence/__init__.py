@@ -1,0 +1,1 @@
+"""What readers produce and checks consume: compact records, and the views that join them."""

@@ -1,0 +1,82 @@
+"""One table of samples, whichever file they came from."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+import polars as pl
+
+from rlverdict.evidence.scan import Scan
+
+
+class Sample(NamedTuple):
+    path: str
+    line: int | None = None
+    eval: bool = False
+    task: str | None = None  # None in rollout_data
+    number: int | None = None  # sample_idx, or the index in rollout_data
+    rollout: int | None = None
+    folder_version: int | None = None
+    seqlen: int | None = None
+    prompt_len: int | None = None
+    tokens: int | None = None  # generated
+    head: int | None = None  # as the record states them
+    tail: int | None = None
+    versions: list[int] | None = None  # of each run of generated tokens
+    counts: list[int] | None = None  # the tokens in each run
+    stretches: list[int] | None = None  # lengths, alternately not generated and generated
+    reward: float | None = None
+    original_reward: float | None = None
+    removed: bool = False
+    digest: int | None = None  # of a dump's record, or of a rollout_data sample's prompt
+
+
+_OTHER_THAN_INTEGER = {
+    **dict.fromkeys(("path", "task"), pl.String()),
+    **dict.fromkeys(("eval", "removed"), pl.Boolean()),
+    **dict.fromkeys(("reward", "original_reward"), pl.Float64()),
+    **dict.fromkeys(("versions", "counts", "stretches"), pl.List(pl.Int64)),
+}
+SCHEMA = pl.Schema({name: _OTHER_THAN_INTEGER.get(name, pl.Int64()) for name in Sample._fields})
+
+
+def pack(samples: Sequence[Sample]) -> bytes:
+    # Through JSON, because polars builds list columns from Python lists one slow series at a time.
+    columns = zip(SCHEMA.items(), zip(*samples, strict=True), strict=True)
+    series = [
+        pl.Series(name, [msgspec.json.encode(v).decode() for v in values]).str.json_decode(dtype)
+        if isinstance(dtype, pl.List)
+        else pl.Series(name, values, dtype)
+        for (name, dtype), values in columns
+    ]
+    buffer = io.BytesIO()
+    pl.DataFrame(series).write_ipc(buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def unpack(scans: Iterable[Scan]) -> pl.DataFrame:
+    """All samples of these scans, in the order of their files, with the scan's `kind`."""
+    empty = pl.DataFrame(schema={**SCHEMA, "kind": pl.String()})
+    tables = [
+        pl.read_ipc(io.BytesIO(packed)).with_columns(kind=pl.lit(scan.kind))
+        for scan in scans
+        for packed in scan.samples
+    ]
+    return pl.concat([empty, *tables]).sort("path", maintain_order=True)
+
+
+def with_default_version(samples: pl.DataFrame, default: int | None) -> pl.DataFrame:
+    """Give `default` to the generated tokens that have no version, and mark those rows `defaulted`."""
+    if default is None:
+        return samples.with_columns(defaulted=pl.lit(False))
+    lacking = pl.col("versions").is_null() & pl.col("tail").is_null() & pl.col("head").is_null()
+    return samples.with_columns(
+        defaulted=lacking,
+        versions=pl.when(lacking).then(pl.lit([default], pl.List(pl.Int64))).otherwise("versions"),
+        counts=pl.when(lacking & (pl.col("kind") == "trajectories"))
+        .then(pl.concat_list("tokens"))
+        .otherwise("counts"),
+    )

@@ -1,0 +1,85 @@
+"""Rows of metrics, from any format, gathered into the blocks of one table."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Mapping
+from typing import Any
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence.scan import Block
+from rlverdict.words import shorten
+
+STEP_COLUMNS = ("step", "global_step", "_step")  # in order of preference
+_NONFINITE = {"nan", "inf", "infinity", "null"}
+_PLAIN = {int, float}
+
+
+def numbers(row: Mapping[Any, Any]) -> tuple[tuple[Any, ...], array[float]]:
+    """The names and values of a row's numbers. Null, and NaN or infinity as text, are non-finite."""
+    if _PLAIN.issuperset(map(type, row.values())):
+        try:
+            return tuple(row), array("d", list(row.values()))
+        except OverflowError:
+            pass
+    found = {name: number for name, value in row.items() if (number := _number(value)) is not None}
+    return tuple(found), array("d", found.values())
+
+
+def _number(value: object) -> float | None:
+    if value is None or (isinstance(value, str) and value.strip().lstrip("+-").lower() in _NONFINITE):
+        return math.nan
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
+def step_number(value: object) -> int:
+    try:
+        number = (
+            float(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else None
+        )
+    except (ValueError, OverflowError):
+        number = None
+    if number is None or not number.is_integer() or abs(number) >= 2**62:
+        raise UnreadableError(f"the step {shorten(repr(value), 40)} is not a whole number")
+    return value if isinstance(value, int) else int(number)
+
+
+class Rows:
+    def __init__(self) -> None:
+        self._blocks: dict[tuple[str, ...], tuple[array[int], array[int], array[float]]] = {}
+
+    def add(self, step: int, line: int, names: tuple[str, ...], values: array[float]) -> None:
+        if not names:
+            return
+        block = self._blocks.get(names)
+        if block is None:
+            block = self._blocks[names] = (array("q"), array("q"), array("d"))
+        block[0].append(step)
+        block[1].append(line)
+        block[2].extend(values)
+
+    def add_object(self, row: object, line: int) -> None:
+        """A JSON row: its metrics stand beside its step or, in verl's file logger, under `data`."""
+        if not isinstance(row, dict):
+            raise UnreadableError("the row is not a JSON object")
+        key = next((key for key in STEP_COLUMNS if row.get(key) is not None), None)
+        if key is None:
+            key = next((k for k in row if k.strip().lower() in STEP_COLUMNS and row[k] is not None), None)
+        names, values = numbers(row["data"] if isinstance(row.get("data"), dict) else row)
+        if key is not None:
+            self.add(step_number(row[key]), line, names, values)
+        elif names:
+            raise UnreadableError("the row has no step, global_step or _step")
+
+    def blocks(self) -> list[Block]:
+        blocks = []
+        for names in list(self._blocks):
+            steps, lines, values = self._blocks.pop(names)
+            blocks.append(Block(list(names), steps.tobytes(), lines.tobytes(), values.tobytes()))
+        return blocks

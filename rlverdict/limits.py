@@ -1,0 +1,16 @@
+"""Limits on input and on the size of a verdict. docs/formats.md states them for users."""
+
+MIB = 1 << 20
+
+LINE_BYTES = 256 * MIB
+DOCUMENT_BYTES = 1024 * MIB  # a JSON or CSV file, which is parsed whole
+SETTINGS_BYTES = 4 * MIB  # a policy or a trainer's config.yaml
+TENSOR_BYTES = 4096 * MIB
+NESTING = 100
+GZIP_FREE_BYTES = 64 * MIB  # the ratio applies only beyond this
+GZIP_RATIO = 400
+BAD_RECORDS = 1000
+
+SAMPLES_IN_FINDING = 100
+FINDINGS_OF_A_RULE = 50
+CITATIONS = 8

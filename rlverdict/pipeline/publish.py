@@ -1,0 +1,34 @@
+"""Writing a verdict so that a reader sees the old one or the new, and an older check never wins."""
+
+from __future__ import annotations
+
+from rlverdict.errors import InputsChangedError
+from rlverdict.pipeline.plan import Plan, make_plan
+from rlverdict.pipeline.work import Conclusion
+from rlverdict.report import html, junit
+from rlverdict.store import locations, store_for
+
+
+def confirm(plan: Plan) -> None:
+    if make_plan(plan.request).fingerprint != plan.fingerprint:
+        raise InputsChangedError(f"The inputs of {plan.trial.url} changed while it was being checked.")
+
+
+def publish(plan: Plan, conclusion: Conclusion) -> None:
+    """Note the outputs' versions, confirm the inputs, then replace only those versions.
+
+    A check of newer inputs wrote either before the inputs were confirmed, which then fails, or
+    after the versions were noted, so that the write fails. The verdict goes last, so one that is
+    current has its report.
+    """
+    verdict, store = conclusion.verdict, store_for(plan.out)
+    files = {
+        "report.html": html.report(verdict, conclusion.figures),
+        "junit.xml": junit.render(verdict),
+        "verdict.json": verdict.model_dump_json(indent=2) + "\n",
+    }
+    before = {name: store.stat(locations.join(plan.out, name)) for name in files}
+    confirm(plan)
+    for name, content in files.items():
+        entry = before[name]
+        store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)

@@ -1,0 +1,50 @@
+"""junit.xml: a test case for each finding, and one for each check that has none."""
+
+from __future__ import annotations
+
+from xml.etree import ElementTree
+
+from rlverdict.report import story
+from rlverdict.timeline import place
+from rlverdict.verdict import Verdict
+from rlverdict.words import printable
+
+_ELEMENTS = {"error": "failure", "gap": "error", "warning": "system-out"}
+
+
+def render(verdict: Verdict) -> str:
+    suite = ElementTree.Element("testsuite", name=printable(story.title(verdict)))
+
+    def case(check: str, name: str, element: str | None, message: str, detail: str = "") -> None:
+        own = ElementTree.SubElement(suite, "testcase", classname=f"rlverdict.{check}", name=printable(name))
+        if element:
+            child = ElementTree.SubElement(
+                own, element, {} if element == "system-out" else {"message": printable(message)}
+            )
+            child.text = "\n".join(map(printable, filter(None, (message, detail))))
+
+    for finding in verdict.findings:
+        name = " ".join(filter(None, (finding.rule, finding.metric, place(finding))))
+        message = (
+            f"Waived: {finding.waived.reason} ({finding.message})" if finding.waived else finding.message
+        )
+        element = "skipped" if finding.waived else _ELEMENTS[finding.severity]
+        case(finding.rule.partition(".")[0], name, element, message, ", ".join(map(str, finding.evidence)))
+    for name, check in verdict.checks.items():
+        if not any(f.rule.startswith(f"{name}.") and f.severity != "warning" for f in verdict.findings):
+            element = {"pass": None, "skipped": "skipped", "inconclusive": "error", "fail": "failure"}[
+                check.status
+            ]
+            reason = (
+                " ".join(check.notes)
+                if check.status == "skipped"
+                else f"The check is {check.status}: see the input findings."
+            )
+            case(name, name, element, reason)
+    suite.set("tests", str(len(suite)))
+    for attribute, element in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{element}"))))
+    root = ElementTree.Element("testsuites", {**suite.attrib, "name": "rlverdict"})
+    root.append(suite)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"

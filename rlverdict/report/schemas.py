@@ -1,0 +1,22 @@
+"""The published JSON Schemas."""
+
+from __future__ import annotations
+
+import json
+
+from rlverdict.checks.registry import RULES
+from rlverdict.errors import UsageError
+from rlverdict.policy import Policy
+from rlverdict.verdict import Verdict
+
+
+def schema(name: str) -> str:
+    if name == "verdict":
+        content = Verdict.model_json_schema()
+    elif name == "policy":
+        content = Policy.model_json_schema()
+        content["properties"]["rules"]["propertyNames"] = {"enum": list(RULES)}
+        content["$defs"]["Waiver"]["properties"]["rule"]["enum"] = list(RULES)
+    else:
+        raise UsageError(f"There is no schema {name!r}; give verdict or policy.")
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **content}, indent=2) + "\n"

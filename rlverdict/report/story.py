@@ -1,0 +1,80 @@
+"""What every rendering of a verdict says in the same words."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rlverdict.checks.rule import Rule
+from rlverdict.timeline import place, timeline
+from rlverdict.verdict import CheckSummary, Citation, Finding, Verdict
+
+# Each state has its own sign, so that none depends on colour.
+SIGNS = {
+    **dict.fromkeys(("fail", "error", "broken"), "✗"),
+    **dict.fromkeys(("inconclusive", "gap"), "?"),
+    **dict.fromkeys(("skipped", "running"), "-"),
+    **dict.fromkeys(("warning", "waived"), "!"),
+    "pass": "✓",
+    "incident": "·",
+}
+
+
+class Entry(NamedTuple):
+    """A line of the timeline."""
+
+    place: str
+    tone: str  # a severity, "waived" or "incident"
+    label: str
+    message: str
+    evidence: list[Citation]
+    finding: Finding | None
+
+
+def entries(verdict: Verdict, most: int | None = None) -> tuple[list[Entry], int]:
+    """The timeline and how many entries were cut from it. Incidents and warnings are cut first."""
+    every = []
+    for item in timeline(verdict):
+        if isinstance(item, Finding):
+            message = f"{item.message} Waived: {item.waived.reason}" if item.waived else item.message
+            every.append(
+                Entry(
+                    place(item),
+                    "waived" if item.waived else item.severity,
+                    item.rule,
+                    message,
+                    item.evidence,
+                    item,
+                )
+            )
+        else:
+            every.append(Entry(place(item), "incident", item.kind, item.message, item.evidence, None))
+    rank = {"error": 0, "gap": 1, "waived": 2, "warning": 2, "incident": 3}
+    kept = sorted(sorted(range(len(every)), key=lambda i: rank[every[i].tone])[:most])
+    return [every[i] for i in kept], len(every) - len(kept)
+
+
+def coverage(check: CheckSummary) -> str:
+    parts = []
+    for name, count in check.coverage.items():
+        noun = name.replace("cross_version", "cross-version").replace("_", " ")
+        parts += [f"{count:,} {noun.removesuffix('s') if count == 1 else noun}"] if count else []
+    return ", ".join(parts)
+
+
+def title(verdict: Verdict) -> str:
+    return "/".join(filter(None, (verdict.trial.experiment, verdict.trial.name)))
+
+
+def explanation(rule: Rule) -> list[tuple[str, str]]:
+    general = (
+        "No policy can lower or waive it."
+        if rule.fixed
+        else "Set its severity under `[rules]`, or waive one finding."
+    )
+    return [
+        ("What it detects", rule.detects),
+        ("Why it matters", rule.matters),
+        ("Usual causes", rule.causes),
+        ("What to do", rule.action),
+        ("How to tune it", rule.tuning or general),
+    ]

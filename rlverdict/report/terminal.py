@@ -1,0 +1,127 @@
+"""For the terminal. Everything is printed as `Text`, so that no name is read as markup or as a control code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rlverdict.checks.rule import Rule
+from rlverdict.report import story
+from rlverdict.report.sweep_table import SweepTable
+from rlverdict.verdict import Verdict
+from rlverdict.words import printable
+
+_STYLES = {"✗": "red", "?": "yellow", "!": "magenta", "✓": "green", "-": "dim", "·": "dim"}
+_ENTRIES = 15
+_PASSING_ROWS = 30
+
+
+def _text(content: object, style: str = "") -> Text:
+    return Text(printable(str(content)), style)
+
+
+def _marked(tone: str, label: str, style: str = "") -> Text:
+    return _text(f"{story.SIGNS[tone]} {label}", f"{style} {_STYLES[story.SIGNS[tone]]}")
+
+
+def _line(console: Console, text: Text) -> None:
+    console.print(text, soft_wrap=True)  # the terminal wraps it, so a path or sentence can be copied whole
+
+
+def _columns(console: Console, rows: Iterable[Iterable[Text]]) -> None:
+    table, content = Table.grid(padding=(0, 2)), [list(row) for row in rows]
+    for column in range(len(content[0]) if content else 0):
+        table.add_column(no_wrap=column < len(content[0]) - 1, overflow="fold")
+    for row in content:
+        table.add_row(*row)
+    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def show_verdict(verdict: Verdict, report: str) -> None:
+    console = Console(highlight=False)
+    _line(
+        console,
+        _marked(verdict.status, verdict.status.upper(), "bold") + _text(f"  {story.title(verdict)}", "bold"),
+    )
+    _line(console, _text(verdict.headline))
+    entries, cut = story.entries(verdict, _ENTRIES)
+    if entries:
+        console.print("\nIn order:", style="bold")
+    width = max((len(entry.place) for entry in entries), default=0)
+    for entry in entries:
+        start = _text(f"  {entry.place:{width}}  " if width else "  ") + _marked(entry.tone, entry.label)
+        if entry.finding is None:
+            _line(console, start + _text(f"  {entry.message}", "dim"))
+            continue
+        _line(console, start + _text(f"  {', '.join(map(str, entry.evidence[:2]))}".rstrip(), "dim"))
+        if entry.finding is not verdict.first_cause:
+            _line(console, _text(" " * (width + 6 if width else 4) + entry.message))
+    if cut:
+        _line(console, _text(f"  and {cut:,} more, in the report", "dim"))
+    console.print()
+    _columns(
+        console,
+        (
+            (
+                _text(name),
+                _marked(check.status, check.status),
+                _text(story.coverage(check) or _advice(verdict, check.notes), "dim"),
+            )
+            for name, check in verdict.checks.items()
+        ),
+    )
+    console.print()
+    if cause := verdict.first_cause:
+        _line(console, _text(f"Next:   rlverdict explain {cause.rule}"))
+    _line(console, _text(f"Report: {report}"))
+
+
+def _advice(verdict: Verdict, notes: list[str]) -> str:
+    starved = any(finding.rule == "input.no-evidence" for finding in verdict.findings)
+    return notes[-1] if starved and notes else ""
+
+
+def show_sweep(table: SweepTable, index: str) -> None:
+    console = Console(highlight=False)
+    passing = [row for row in table.worst_first if row.status == "pass"]
+    hidden = {row.trial for row in passing if not row.checked} if len(passing) > _PASSING_ROWS else set()
+    for row in table.worst_first:
+        if row.trial not in hidden:
+            detail = "" if row.status == "pass" else f"  {row.headline}"
+            _line(
+                console,
+                _marked(row.status, f"{row.status:12}") + _text(f" {row.trial}", "bold") + _text(detail),
+            )
+    _line(console, _text(table.summary))
+    if table.rows:
+        _line(console, _text(f"Index: {index}"))
+
+
+def show_rule(rule: Rule) -> None:
+    console = Console(highlight=False)
+    _line(console, _text(rule.name, "bold") + _text(f"  ({rule.severity})"))
+    for heading, content in story.explanation(rule):
+        console.print(
+            _text(""), _text(heading, "bold"), Padding(_text(content), (0, 0, 0, 2), expand=False), sep="\n"
+        )
+
+
+def show_rules(rules: Iterable[Rule]) -> None:
+    _columns(
+        Console(highlight=False),
+        ((_text(r.name, "bold"), _text(r.severity), _text(r.detects)) for r in rules),
+    )
+
+
+def show_trace(sample: str, moments: Iterable[tuple[str, str, object]]) -> None:
+    console, previous = Console(highlight=False), None
+    _line(console, _text(f"Sample {sample}", "bold"))
+    for when, what, where in moments:
+        if when and when != previous:
+            _line(console, _text(f"  {when}", "bold"))
+        _line(console, _text(f"    {what}") + _text(f"  {where}", "dim"))
+        previous = when

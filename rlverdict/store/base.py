@@ -1,0 +1,80 @@
+"""What every store offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from rlverdict.errors import InputsChangedError, UnreadableError
+from rlverdict.store import locations
+
+ANY_VERSION = "*"
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One file, pinned to the version that was listed."""
+
+    path: str
+    size: int
+    version: str
+    modified: float
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A pinned file, open for reading once."""
+
+    path: str
+    size: int
+    chunks: Iterator[bytes]
+    local_path: str | None = None
+
+
+def is_hidden(path: str) -> bool:
+    return path.startswith(".") or "/." in path
+
+
+class Store(ABC):
+    @abstractmethod
+    def walk(self, url: str) -> list[Entry] | None:
+        """The visible files at any depth below a folder, or None if there is no such folder."""
+
+    @abstractmethod
+    def folders(self, url: str) -> list[str]:
+        """The names of the visible folders directly in a folder."""
+
+    @abstractmethod
+    def stat(self, url: str) -> Entry | None:
+        """A file's entry, with its name as the path, or None if there is no such file."""
+
+    @abstractmethod
+    def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
+        """Raises InputsChangedError, at the latest when exhausted, if a file is not the listed version."""
+
+    @abstractmethod
+    def write(self, url: str, data: bytes, replacing: str | None = ANY_VERSION) -> None:
+        """Write atomically, if the file is still at version `replacing` (None: absent)."""
+
+    @abstractmethod
+    def remove(self, url: str) -> None: ...
+
+    def write_all(self, folder: str, files: Mapping[str, bytes]) -> None:
+        for path, data in files.items():
+            self.write(locations.join(folder, path), data)
+
+    def read(self, url: str, limit: int) -> bytes | None:
+        """The present content of a small file, or None if there is no such file."""
+        tries = 3
+        while (entry := self.stat(url)) is not None:
+            if entry.size > limit:
+                raise UnreadableError(f"it has {entry.size:,} bytes, over the limit of {limit:,}")
+            try:
+                blobs = self.open_each(locations.parent(url) or "/", [entry])
+                return b"".join(chunk for blob in blobs for chunk in blob.chunks)
+            except InputsChangedError:
+                if not (tries := tries - 1):
+                    raise
+        return None

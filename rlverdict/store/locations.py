@@ -1,0 +1,70 @@
+"""Locations as text. A normal one is an absolute local path or a URL, without a final slash."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+
+from rlverdict.errors import UsageError
+from rlverdict.words import printable
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+
+
+def scheme(url: str) -> str:
+    match = _URL.fullmatch(url)
+    return match[1] if match else ""
+
+
+def normal(location: str | os.PathLike[str]) -> str:
+    text = os.fspath(location)
+    if not text:
+        raise UsageError("A location is empty.")
+    match = _URL.fullmatch(text)
+    if match and (re.match(r"[^/]*[:@].*@|[^/]*@", match[2]) or "?" in match[2]):
+        # Not echoed: it would put the secret in a log.
+        raise UsageError("A URL may hold neither credentials nor a query. Use the store's usual settings.")
+    if printable(text) != text:
+        raise UsageError(f"The location {printable(text)} holds control characters.")
+    if not match:
+        return os.path.abspath(os.path.expanduser(text))
+    protocol = match[1].lower()
+    if protocol in ("file", "local"):
+        return os.path.abspath(match[2])
+    path = posixpath.normpath("/" + match[2].lstrip("/"))[1:]
+    if not path or "::" in path:
+        raise UsageError(f"{text} is not the URL of a folder or file.")
+    return f"{'s3' if protocol == 's3a' else protocol}://{path}"
+
+
+def join(url: str, path: str) -> str:
+    return f"{url.rstrip('/')}/{path}"
+
+
+def resolve(folder: str, reference: str) -> str:
+    """`reference`, which may be relative to `folder`."""
+    absolute = scheme(reference) or reference.startswith(("/", "~"))
+    return normal(reference if absolute else join(folder, reference))
+
+
+def parent(url: str) -> str | None:
+    head = url.rpartition("/")[0]
+    return None if url == "/" or head.endswith(":/") else head or "/"
+
+
+def name(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def relative(url: str, folder: str) -> str | None:
+    """The path from `folder` down to `url`, or None if it is not below it."""
+    prefix = join(folder, "")
+    return url[len(prefix) :] if url.startswith(prefix) else None
+
+
+def is_inside(url: str, root: str) -> bool:
+    """Like `relative`, but a local link that leads out of `root` is outside."""
+    if not scheme(url) and not scheme(root):
+        url, root = os.path.realpath(url), os.path.realpath(root)
+    return relative(url, root) is not None

@@ -1,0 +1,200 @@
+"""S3, through s3fs's client. Its file methods are not used: they cache listings and do not all pin."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from itertools import islice
+from typing import Any, ClassVar
+
+import s3fs
+from botocore import exceptions as boto
+
+from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, WriteConflictError
+from rlverdict.store import locations
+from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
+
+_RANGE = 8 << 20
+_RANGES_AHEAD = 3
+_SMALL = 1 << 20
+_SMALL_AHEAD = 32
+# One dropped request should not cost a 15 GB scan its progress. Longer outages are the task's to retry.
+_PAUSES = (0.1, 0.4)
+_CONFLICTS = ("PreconditionFailed", "412", "ConditionalRequestConflict")
+_BUSY = ("RequestTimeout", "SlowDown", "IncompleteBody", "429")
+_LASTING = (
+    boto.NoCredentialsError,
+    boto.PartialCredentialsError,
+    boto.ProfileNotFound,
+    boto.ParamValidationError,
+    boto.SSLError,
+    ValueError,
+)
+
+
+class _MissingError(StoreError):
+    pass
+
+
+class S3Store(Store):
+    _instances: ClassVar[dict[object, S3Store]] = {}
+    _lock = threading.Lock()
+
+    def __init__(self) -> None:
+        self._fs = s3fs.S3FileSystem(
+            use_listings_cache=False,
+            skip_instance_cache=True,
+            config_kwargs={"retries": {"total_max_attempts": 1}, "max_pool_connections": 64},
+        )
+        self._fs.retries = 1
+        self._connecting = asyncio.Lock()
+
+    @classmethod
+    def shared(cls) -> S3Store:
+        """One client for each process and set of AWS settings."""
+        key = (os.getpid(), *sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
+        with cls._lock:
+            if key not in cls._instances:
+                cls._instances[key] = cls()
+            return cls._instances[key]
+
+    def walk(self, url: str) -> list[Entry] | None:
+        start, entries, exists = len(_prefix(url)), [], "/" not in url[5:]
+        try:
+            for page in self._pages(url):
+                for item in page.get("Contents", []):
+                    exists, path = True, item["Key"][start:]
+                    if path and not path.endswith("/") and not is_hidden(path):
+                        entries.append(Entry(path, item["Size"], item["ETag"], _seconds(item)))
+        except _MissingError:
+            return None
+        return sorted(entries, key=lambda entry: entry.path) if exists else None
+
+    def folders(self, url: str) -> list[str]:
+        start, pages = len(_prefix(url)), self._pages(url, Delimiter="/")
+        names = (item["Prefix"][start:-1] for page in pages for item in page.get("CommonPrefixes", []))
+        return sorted(name for name in names if name and not is_hidden(name))
+
+    def stat(self, url: str) -> Entry | None:
+        if "/" not in url[5:]:
+            return None
+        try:
+            head = self._start(self._request("head_object", url)).result()
+        except _MissingError:
+            return None
+        return Entry(locations.name(url), head["ContentLength"], head["ETag"], _seconds(head))
+
+    def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
+        entries = list(entries)
+        small = (self._get(folder, e, 0) for e in entries if 0 < e.size <= _SMALL)
+        with closing(self._in_order(small, _SMALL_AHEAD)) as bodies:
+            for entry in entries:
+                if 0 < entry.size <= _SMALL:
+                    yield Blob(entry.path, entry.size, iter([next(bodies)]))
+                    continue
+                ranges = (self._get(folder, entry, start) for start in range(0, entry.size, _RANGE))
+                with closing(self._in_order(ranges, _RANGES_AHEAD)) as parts:
+                    yield Blob(entry.path, entry.size, parts)
+
+    def write(self, url: str, data: bytes, replacing: str | None = ANY_VERSION) -> None:
+        condition = {"IfNoneMatch": "*"} if replacing is None else {"IfMatch": replacing}
+        options = {} if replacing == ANY_VERSION else condition
+        self._start(self._put(url, data, **options)).result()
+
+    def write_all(self, folder: str, files: Mapping[str, bytes]) -> None:
+        puts = (self._put(locations.join(folder, path), data) for path, data in files.items())
+        deque(self._in_order(puts, _SMALL_AHEAD), maxlen=0)
+
+    def remove(self, url: str) -> None:
+        self._start(self._request("delete_object", url)).result()
+
+    def _pages(self, url: str, **options: str) -> Iterator[dict[str, Any]]:
+        while True:
+            page = self._start(self._request("list_objects_v2", url, **options)).result()
+            yield page
+            if not page.get("IsTruncated"):
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
+
+    async def _get(self, folder: str, entry: Entry, start: int) -> bytes:
+        url, end = locations.join(folder, entry.path), min(start + _RANGE, entry.size)
+        try:
+            reply = await self._request(
+                "get_object", url, IfMatch=entry.version, Range=f"bytes={start}-{end - 1}"
+            )
+        except (_MissingError, WriteConflictError):
+            raise InputsChangedError(f"{url} was replaced or removed while it was being read.") from None
+        body: bytes = reply["Body"]
+        if len(body) != end - start:
+            raise TransientStoreError(f"{url} came back with {len(body)} bytes in place of {end - start}.")
+        return body
+
+    async def _put(self, url: str, data: bytes, **options: str) -> None:
+        if url.endswith(".html"):  # so that a browser shows it
+            options["ContentType"] = "text/html; charset=utf-8"
+        await self._request("put_object", url, Body=data, **options)
+
+    async def _request(self, method: str, url: str, **options: Any) -> dict[str, Any]:
+        bucket, _, key = url[5:].partition("/")
+        options |= {"Prefix": _prefix(url)} if method == "list_objects_v2" else {"Key": key}
+        pauses = iter(_PAUSES)
+        while True:
+            try:
+                async with self._connecting:
+                    client = await self._fs.set_session()
+                reply: dict[str, Any] = await getattr(client, method)(Bucket=bucket, **options)
+                if stream := reply.get("Body"):
+                    async with stream:
+                        reply["Body"] = await stream.read()
+                return reply
+            except Exception as error:
+                translated = _translate(error, url)
+            if type(translated) is not TransientStoreError or (pause := next(pauses, None)) is None:
+                raise translated
+            await asyncio.sleep(pause)
+
+    def _start(self, request: Coroutine[Any, Any, Any]) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(request, self._fs.loop)
+
+    def _in_order(self, requests: Iterator[Coroutine[Any, Any, Any]], ahead: int) -> Generator[Any]:
+        running = deque(map(self._start, islice(requests, ahead)))
+        try:
+            while running:
+                result = running.popleft().result()
+                running.extend(map(self._start, islice(requests, 1)))
+                yield result
+        finally:
+            for future in running:
+                future.cancel()
+
+
+def _prefix(url: str) -> str:
+    key = url[5:].partition("/")[2]
+    return f"{key}/" if key else ""
+
+
+def _seconds(item: dict[str, Any]) -> float:
+    return float(int(item["LastModified"].timestamp()))  # HEAD gives no fraction, though a listing may
+
+
+def _translate(error: Exception, url: str) -> StoreError:
+    """Only the error's code or class is kept: its text can quote an access key or an endpoint's password."""
+    if not isinstance(error, boto.ClientError):
+        if isinstance(error, _LASTING):
+            return StoreError(f"Could not access {url} ({type(error).__name__}). Check the AWS settings.")
+        return TransientStoreError(f"Could not reach the store for {url} ({type(error).__name__}).")
+    code = error.response.get("Error", {}).get("Code", "")
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+    if status == 404:
+        return _MissingError(f"{url} or its bucket does not exist.")
+    if code in _CONFLICTS:
+        return WriteConflictError(f"Another check wrote {url} first.")
+    if (status >= 500 and status != 501) or status == 429 or code in _BUSY:
+        return TransientStoreError(f"The store could not serve {url} ({code}).")
+    advice = " Check the credentials." if status in (401, 403) else ""
+    return StoreError(f"The store refused access to {url} ({code}).{advice}")

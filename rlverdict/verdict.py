@@ -1,0 +1,150 @@
+"""The verdict, as it is stored in verdict.json. Fields may be added, but never changed or removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Severity = Literal["error", "gap", "warning"]
+Status = Literal["pass", "fail", "inconclusive"]
+CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
+EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class Citation(_Model):
+    """A record that a person can open to verify a finding."""
+
+    path: str
+    """Relative to the trial, or to `baseline` where that is set."""
+    line: int | None = None
+    baseline: str | None = None
+
+    def __str__(self) -> str:
+        place = self.path if self.line is None else f"{self.path}:{self.line}"
+        return f"{place} (baseline)" if self.baseline else place
+
+
+class Waived(_Model):
+    """Why a finding does not count."""
+
+    reason: str
+    severity: Severity
+    """What the finding's severity would have been."""
+
+
+class Finding(_Model):
+    """One fault, or one hole in the evidence."""
+
+    rule: str
+    severity: Severity
+    step: int | None = None
+    """The first rollout (witness, weights, versions) or step (metrics, health) at which it shows."""
+    last_step: int | None = None
+    rollout: int | None = None
+    """The rollout in which `step` falls, where that is known."""
+    count: int = 1
+    """The true number of samples or steps affected."""
+    samples: list[int | str] = Field(default_factory=list)
+    """At most 100, sorted."""
+    cells: list[int] = Field(default_factory=list)
+    metric: str | None = None
+    model: str | None = None
+    message: str
+    evidence: list[Citation] = Field(default_factory=list)
+    waived: Waived | None = None
+    """Set when a waiver of the policy has lowered the finding to a warning."""
+
+
+class CheckSummary(_Model):
+    """What one check looked at."""
+
+    status: CheckStatus
+    coverage: dict[str, int] = Field(default_factory=dict)
+    method: str | None = None
+    notes: list[str] = Field(default_factory=list)
+    """What was excused or left out, and what would turn a skipped check on."""
+
+
+class Incident(_Model):
+    """Something that the run went through, and that is no fault in itself."""
+
+    kind: Literal["restart", "healing", "crash", "retry"]
+    rollout: int
+    message: str
+    evidence: list[Citation] = Field(default_factory=list)
+
+
+class Difference(_Model):
+    """One compared metric, where it is farthest from the baseline."""
+
+    metric: str
+    model: str | None = None
+    points: int
+    disagreeing: int
+    step: int
+    trial: float
+    baseline: float
+    relative: float
+
+
+class Trial(_Model):
+    url: str
+    experiment: str
+    name: str
+    modified: float | None = None
+    """When the newest input was written, in seconds since 1970."""
+
+
+class Verdict(_Model):
+    """Whether a trial can be trusted and, if not, what broke first."""
+
+    schema_version: Literal[1] = 1
+    status: Status
+    trial: Trial
+    checks: dict[str, CheckSummary]
+    findings: list[Finding]
+    """In the order in which they happened."""
+    incidents: list[Incident] = Field(default_factory=list)
+    differences: list[Difference] = Field(default_factory=list)
+    baselines: list[str] = Field(default_factory=list)
+    baselines_from: Literal["argument", "policy"] | None = None
+    policy: dict[str, Any] = Field(default_factory=dict)
+    """The resolved policy, defaults included."""
+    policy_url: str | None = None
+    fingerprint: str = ""
+    """Of the trial's inputs, the baselines' inputs, the policy and the code."""
+    trial_fingerprint: str = ""
+    """Of the trial's own inputs."""
+    tool_version: str = ""
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    @property
+    def first_cause(self) -> Finding | None:
+        """The earliest of the findings that decide the status."""
+        decisive = "error" if self.status == "fail" else "gap"
+        return next((finding for finding in self.findings if finding.severity == decisive), None)
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a sentence."""
+        if cause := self.first_cause:
+            return cause.message
+        passed = ", ".join(name for name, check in self.checks.items() if check.status == "pass")
+        if any(finding.waived for finding in self.findings):
+            return f"No rule is broken, apart from waived findings. Passed: {passed or 'none'}."
+        return f"No rule is broken in the checks that had evidence: {passed}."
+
+
+def status_of(findings: Iterable[Finding]) -> Status:
+    """The one merge rule: an error outranks a gap, which outranks a pass."""
+    severities = {finding.severity for finding in findings}
+    return "fail" if "error" in severities else "inconclusive" if "gap" in severities else "pass"
