@@ -118,9 +118,15 @@ def serve(
     ] = "serve",
 ) -> None:
     """Check trials as their jobs finish, and on a schedule."""
-    from rlverdict.operate.serve import Service, serve
+    from rlverdict.operate.serve import serve
+    from rlverdict.operate.service import Service
+    from rlverdict.store.locations import normal
 
-    serve(Service.of(root, policy, interval, quiet_period, concurrency, name), host, port)
+    serve(
+        Service(normal(root), policy and normal(policy), interval, quiet_period, concurrency, name),
+        host,
+        port,
+    )
 
 
 @app.command()

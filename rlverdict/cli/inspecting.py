@@ -17,10 +17,10 @@ from rlverdict.pipeline.direct import scan_all
 from rlverdict.pipeline.plan import Plan, find_tokenizer, make_plan
 from rlverdict.pipeline.policy_file import FILE_NAME
 from rlverdict.pipeline.request import Request
-from rlverdict.pipeline.rounds import retrying, until_stable
 from rlverdict.pipeline.source import KINDS
 from rlverdict.pipeline.starter import starter_policy
 from rlverdict.report import terminal
+from rlverdict.rounds import retrying, until_stable
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
 from rlverdict.verdict import EXIT_CODES

@@ -13,8 +13,8 @@ from rlverdict.pipeline import dump, progress, work
 from rlverdict.pipeline.plan import make_plan
 from rlverdict.pipeline.publish import confirm, publish
 from rlverdict.pipeline.request import Request
-from rlverdict.pipeline.rounds import retrying, until_stable
 from rlverdict.pipeline.source import Unit
+from rlverdict.rounds import retrying, until_stable
 from rlverdict.store import locations
 from rlverdict.verdict import Verdict
 

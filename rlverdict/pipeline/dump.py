@@ -54,7 +54,7 @@ def write(order: Order, scans: Sequence[Scan]) -> int | None:
     store, manifest_url = store_for(order.out), locations.join(order.out, MANIFEST)
     before = _manifest(manifest_url)
     if not order.units and not before.files:
-        return None
+        return 0
     pinned = (
         store_for(order.tokenizer).stat(order.tokenizer)
         if order.tokenizer and _is_file(order.tokenizer)

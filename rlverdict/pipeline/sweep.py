@@ -15,12 +15,12 @@ from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.pipeline import discovery, policy_file
 from rlverdict.pipeline.plan import OutsideRootError, make_plan
 from rlverdict.pipeline.request import Request
-from rlverdict.pipeline.rounds import retrying
 from rlverdict.pipeline.source import OUT_FOLDER
 from rlverdict.pipeline.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
 from rlverdict.policy import LATEST_PASSING
 from rlverdict.report import html
 from rlverdict.report.sweep_table import Row, SweepTable
+from rlverdict.rounds import retrying
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import Snapshot, View
 from rlverdict.verdict import Verdict

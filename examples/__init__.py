@@ -1,0 +1,1 @@
+"""Runnable examples. They install as `rlverdict._examples`, for `rlverdict demo`."""

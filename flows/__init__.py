@@ -1,0 +1,1 @@
+"""Prefect flows: `rlverdict.flows.check:check_trial` and `rlverdict.flows.sweep:sweep_store`. Wiring only."""

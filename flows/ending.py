@@ -1,0 +1,47 @@
+"""How a flow run ends. A rejected trial and a validator that broke must not look alike."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from prefect.states import Completed, Failed, State
+
+from rlverdict.errors import RlverdictError, UsageError
+from rlverdict.words import printable
+
+T = TypeVar("T")
+
+
+class _NotPassedError(Exception):
+    """Carries the result, as a failed state can only hold an exception."""
+
+    def __init__(self, message: str, result: object) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def concluded(name: str, message: str, result: object, failed: bool = False) -> State[Any]:
+    message = printable(message)
+    if failed:
+        return Failed(name=name, message=message, data=_NotPassedError(message, result))
+    return Completed(name=name, message=message, data=result)
+
+
+def without_result(error: RlverdictError) -> State[Any]:
+    return Failed(
+        name="Refused" if isinstance(error, UsageError) else "Broken",
+        message=printable(str(error)),
+        data=error,
+    )
+
+
+def result_of(state: State[Any], kind: type[T]) -> T:
+    result = state.result(raise_on_failure=False)
+    result = result.result if isinstance(result, _NotPassedError) else result
+    if isinstance(result, kind):
+        return result
+    raise (
+        result
+        if isinstance(result, Exception)
+        else RlverdictError(f"The flow run ended as {state.name}: {state.message}")
+    )

@@ -1,0 +1,1 @@
+"""Prefect's processes: the embedded server behind `check`, and the server and runner behind `serve`."""

@@ -1,0 +1,49 @@
+"""Child processes that are sure to end, with all that they have started."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+_GRACE_SECONDS = 8
+
+
+@contextmanager
+def child(
+    module: Sequence[str], environment: Mapping[str, str], log: Path, keep: Sequence[int] = ()
+) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("ab") as output:
+        # -P keeps the current folder off the path, where a user's own modules could hide ours.
+        command = [sys.executable, "-P", "-m", *module]
+        process = subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=keep
+        )
+    try:
+        yield process
+    finally:
+        _stop(process)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Prefect's runner can outlive a SIGTERM, so whatever is left after a grace period is killed."""
+    family = _descendants(process)
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE_SECONDS)
+    for member in {*family, *_descendants(process)}:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.kill()
+    process.wait()
+
+
+def _descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        if process.poll() is None:
+            return psutil.Process(process.pid).children(recursive=True)
+    return []

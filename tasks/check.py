@@ -1,0 +1,20 @@
+"""Running one check."""
+
+from __future__ import annotations
+
+from prefect import task
+
+from rlverdict.evidence.scan import Scan
+from rlverdict.pipeline import work
+from rlverdict.pipeline.plan import Plan
+from rlverdict.tasks.cache import Judged, cached_on
+
+
+@task(name="check", task_run_name="check {job.check}", **cached_on("job"))
+def run_check(job: work.Job, scans: list[Scan]) -> Judged:
+    return Judged.of(work.run_check(job, scans))
+
+
+@task(name="combine", task_run_name="combine", persist_result=False)
+def combine(plan: Plan, judged: dict[str, Judged]) -> work.Conclusion:
+    return work.conclude(plan, {name: each.outcome() for name, each in judged.items()})

@@ -1,0 +1,28 @@
+"""Listing and reading."""
+
+from __future__ import annotations
+
+from prefect import task
+
+from rlverdict.evidence.scan import Scan
+from rlverdict.pipeline import sweep, work
+from rlverdict.pipeline.plan import Plan, make_plan
+from rlverdict.pipeline.request import Request
+from rlverdict.pipeline.source import Unit
+from rlverdict.tasks.cache import cached_on
+from rlverdict.tasks.retries import on_storage_errors
+
+
+@task(name="pin-inputs", task_run_name="pin inputs", persist_result=False, **on_storage_errors())
+def pin_inputs(request: Request) -> Plan:
+    return make_plan(request)
+
+
+@task(name="scan", task_run_name="scan {unit.label}", **cached_on("unit"), **on_storage_errors())
+def scan(unit: Unit) -> Scan:
+    return work.scan(unit)
+
+
+@task(name="survey", task_run_name="find trials", persist_result=False, **on_storage_errors())
+def survey(root: str, policy: str | None, quiet_seconds: float) -> sweep.Survey:
+    return sweep.survey(root, policy, quiet_seconds)
