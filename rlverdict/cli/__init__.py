@@ -12,6 +12,7 @@ from rlverdict.words import printable
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and no check needs them
     from rlverdict.cli.commands import app
 
     for stream in (sys.stdout, sys.stderr):

@@ -140,12 +140,17 @@ def notify(trial: Trial, baseline: Baselines = None) -> None:
 @app.command()
 def explain(
     rule: Annotated[str | None, typer.Argument(metavar="[RULE]", help="Without one, all are listed.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", hidden=True)] = False,
 ) -> None:
     """Say what a rule detects, and what to do about it."""
     from rlverdict.checks.registry import RULES, rule_named
     from rlverdict.report import terminal
 
-    if rule is None:
+    if markdown:
+        from rlverdict.report.markdown import rules_page
+
+        print(rules_page(list(RULES.values())), end="")
+    elif rule is None:
         terminal.show_rules(RULES.values())
     else:
         terminal.show_rule(rule_named(rule))

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-import polars as pl
-
 from rlverdict.cli.meter import meter
 from rlverdict.errors import UsageError, WriteConflictError
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Kind
+from rlverdict.lazy import pl
 from rlverdict.pipeline import dump as dumping
 from rlverdict.pipeline import trace as tracing
 from rlverdict.pipeline.direct import scan_all

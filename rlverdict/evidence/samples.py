@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
-import polars as pl
 
 from rlverdict.evidence.scan import Scan
+from rlverdict.lazy import pl
 
 
 class Sample(NamedTuple):
@@ -34,18 +34,19 @@ class Sample(NamedTuple):
     digest: int | None = None  # of a dump's record, or of a rollout_data sample's prompt
 
 
-_OTHER_THAN_INTEGER = {
-    **dict.fromkeys(("path", "task"), pl.String()),
-    **dict.fromkeys(("eval", "removed"), pl.Boolean()),
-    **dict.fromkeys(("reward", "original_reward"), pl.Float64()),
-    **dict.fromkeys(("versions", "counts", "stretches"), pl.List(pl.Int64)),
-}
-SCHEMA = pl.Schema({name: _OTHER_THAN_INTEGER.get(name, pl.Int64()) for name in Sample._fields})
+def _schema() -> dict[str, pl.DataType]:
+    other_than_integer: dict[str, pl.DataType] = {
+        **dict.fromkeys(("path", "task"), pl.String()),
+        **dict.fromkeys(("eval", "removed"), pl.Boolean()),
+        **dict.fromkeys(("reward", "original_reward"), pl.Float64()),
+        **dict.fromkeys(("versions", "counts", "stretches"), pl.List(pl.Int64)),
+    }
+    return {name: other_than_integer.get(name, pl.Int64()) for name in Sample._fields}
 
 
 def pack(samples: Sequence[Sample]) -> bytes:
     # Through JSON, because polars builds list columns from Python lists one slow series at a time.
-    columns = zip(SCHEMA.items(), zip(*samples, strict=True), strict=True)
+    columns = zip(_schema().items(), zip(*samples, strict=True), strict=True)
     series = [
         pl.Series(name, [msgspec.json.encode(v).decode() for v in values]).str.json_decode(dtype)
         if isinstance(dtype, pl.List)
@@ -59,7 +60,7 @@ def pack(samples: Sequence[Sample]) -> bytes:
 
 def unpack(scans: Iterable[Scan]) -> pl.DataFrame:
     """All samples of these scans, in the order of their files, with the scan's `kind`."""
-    empty = pl.DataFrame(schema={**SCHEMA, "kind": pl.String()})
+    empty = pl.DataFrame(schema={**_schema(), "kind": pl.String()})
     tables = [
         pl.read_ipc(io.BytesIO(packed)).with_columns(kind=pl.lit(scan.kind))
         for scan in scans

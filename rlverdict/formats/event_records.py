@@ -167,9 +167,9 @@ def _peak(values: list[Any]) -> float:
         if not math.isfinite(sum(values)) and not all(map(math.isfinite, values)):
             return math.nan
     except TypeError:
-        if len(numbers(dict(enumerate(values)))[0]) < len(values):
+        if len(spelled := numbers(dict(enumerate(values)))[1]) < len(values):
             raise UnreadableError("an advantage is text") from None
-        return math.nan
+        return _peak(spelled.tolist())
     peak: float = values[0] if len(values) == 1 else max(max(values), min(values), key=abs)
     return peak + 0.0  # no negative zero
 

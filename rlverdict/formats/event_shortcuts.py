@@ -14,6 +14,7 @@ from pyroaring import BitMap
 
 _NONZERO, _STALE, _ADVANTAGES = b',"nonzero_witness_ids":[', b'],"stale_ids":[', b',"advantages":[['
 _HEAD_BYTES = 2048
+_DESCENTS = 4  # stale ids wrap round once; a list in no order is quicker to parse whole
 _FIRST_ID = re.compile(rb"[0-9]{1,10},")
 _FIRST_ITEM = re.compile(rb"\[([-+.\w]{1,40},)")
 _decode_ids = msgspec.json.Decoder(list[int]).decode
@@ -31,6 +32,7 @@ class IdLists:
         self._bits = block_bits
         self._pieces: dict[int, tuple[bytes, BitMap]] = {}
         self._last = (b"", BitMap())
+        self._descents = 0
 
     def read(self, line: bytes, start: int, end: int) -> BitMap | None:
         """The ids in line[start:end], or None if that is not plain ids and commas."""
@@ -39,7 +41,7 @@ class IdLists:
             return ids
         if start == end:
             return BitMap()
-        found, place = [], start
+        found, place, self._descents = [], start, 0
         try:
             while first := _FIRST_ID.match(line, place, end):
                 block = int(first[0][:-1]) >> self._bits
@@ -65,9 +67,13 @@ class IdLists:
         width = len(str((block + 1) << self._bits)) + 1
         text = line[start : line.rfind(b",", start, min(end, start + (width << self._bits))) + 1]
         values = _decode_ids(b"[%s]" % text[:-1])
-        if values != sorted(values):
+        if values == sorted(values):
+            count = bisect_left(values, (block + 1) << self._bits)
+        elif self._descents < _DESCENTS:
+            self._descents += 1
+            count = next((i for i, value in enumerate(values) if value >> self._bits != block), len(values))
+        else:
             return None
-        count = bisect_left(values, (block + 1) << self._bits)
         if count < len(values):
             text = text[: len(text) - len(text.split(b",", count)[-1])]
         self._pieces[block] = piece = (text, BitMap(values[:count]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rlverdict.errors import UnreadableError
 from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import json_text, text
 from rlverdict.formats.metric_rows import Rows
@@ -13,6 +14,8 @@ def read(blob: Blob, reading: Reading) -> None:
     rows = Rows()
     try:
         for number, line in text.lines(blob):
+            if number == 1 and line.lstrip().startswith(b"["):
+                raise UnreadableError("it is one JSON array, not a row a line; name it metrics.json", number)
             with reading.record(blob.path, number):
                 rows.add_object(json_text.parse(line), number)
     finally:

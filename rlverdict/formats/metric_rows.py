@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from array import array
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,8 @@ from rlverdict.words import shorten
 STEP_COLUMNS = ("step", "global_step", "_step")  # in order of preference
 _NONFINITE = {"nan", "inf", "infinity", "null"}
 _PLAIN = {int, float}
+# What json.dumps(default=str) makes of a NumPy float. Quoted whole numbers are more often ids, and stay text.
+_QUOTED_FLOAT = re.compile(r"-?[0-9]+(\.[0-9]+(e[-+]?[0-9]+)?|e[-+][0-9]+)", re.IGNORECASE)
 
 
 def numbers(row: Mapping[Any, Any]) -> tuple[tuple[Any, ...], array[float]]:
@@ -30,6 +33,8 @@ def numbers(row: Mapping[Any, Any]) -> tuple[tuple[Any, ...], array[float]]:
 def _number(value: object) -> float | None:
     if value is None or (isinstance(value, str) and value.strip().lstrip("+-").lower() in _NONFINITE):
         return math.nan
+    if isinstance(value, str) and _QUOTED_FLOAT.fullmatch(value):
+        return float(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     try:

@@ -21,7 +21,7 @@ from rlverdict.store import Blob
 from rlverdict.words import shorten
 
 _TITLE_LINES = 1000
-_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d")
+_DIGIT = re.compile(r"\d")
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -111,7 +111,7 @@ class _Table:
                 continue
             if (value := self._numbers.read(cell, whole=place == self._step)) is not None:
                 found[name] = value
-            elif _LIKE_A_NUMBER.match(cell) and not cells[0].lstrip().startswith("#"):
+            elif _DIGIT.search(cell) and not cells[0].lstrip().startswith("#"):
                 self._garbled.setdefault(name, (line, cell))
         return tuple(found), array("d", found.values())
 

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from rlverdict import limits
 from rlverdict.errors import UnreadableError
+from rlverdict.evidence.samples import Sample, pack
 from rlverdict.evidence.scan import Problem, Scan
-
-if TYPE_CHECKING:
-    from rlverdict.evidence.samples import Sample
 
 _SAMPLES_IN_A_TABLE = 50_000
 
@@ -54,7 +51,5 @@ class Reading:
 
     def flush(self) -> None:
         if self._samples:
-            from rlverdict.evidence.samples import pack
-
             self.scan.samples.append(pack(self._samples))
             self._samples = []

@@ -18,6 +18,10 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
+# Once it has freed a large block, glibc keeps that much for reuse. Otherwise it hands each 7 MB line
+# back to the kernel and faults the next one in, which makes reading lines three times as slow.
+bytes(30 * limits.MIB)
+
 
 def content(blob: Blob) -> Iterator[bytes]:
     """The file's bytes, decompressed if they are gzip."""

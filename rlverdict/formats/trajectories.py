@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import pickle
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-import torch
 
 from rlverdict import limits
 from rlverdict.errors import UnreadableError
@@ -77,6 +77,8 @@ def load(blob: Blob) -> dict[str, Array]:
 
 
 def _torch(blob: Blob) -> Any:
+    import torch
+
     with torch_archive.source(blob) as file, warnings.catch_warnings(action="ignore"):
         is_zip = file.read(2) == b"PK"
         file.seek(0)
@@ -94,17 +96,36 @@ def _torch(blob: Blob) -> Any:
 
 
 def _safetensors(blob: Blob) -> Any:
-    from safetensors import torch as safetensors
-
+    """Importing torch takes seconds, so it is left out where NumPy knows every type."""
     with torch_archive.source(blob) as file:
-        return safetensors.load_file(blob.local_path) if blob.local_path else safetensors.load(file.read())
+        data = None if blob.local_path else file.read()
+
+    def load_as(framework: str) -> Any:
+        module = import_module(f"safetensors.{framework}")
+        return module.load_file(blob.local_path) if data is None else module.load(data)
+
+    try:
+        return load_as("numpy")
+    except (TypeError, KeyError, AttributeError):
+        return load_as("torch")
 
 
-def _array(name: str, tensor: object) -> Array:
-    if not isinstance(tensor, torch.Tensor) or tensor.is_complex():
+def _array(name: str, tensor: Any) -> Array:
+    if not isinstance(tensor, np.ndarray):
+        import torch
+
+        if not isinstance(tensor, torch.Tensor):
+            raise UnreadableError(f"{name} is not a tensor")
+        _admit(name, tensor.shape, tensor.untyped_storage().nbytes())
+        tensor = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy()
+    array: Array = tensor
+    _admit(name, array.shape, array.nbytes)
+    if array.dtype.kind not in "biuf":
         raise UnreadableError(f"{name} is not a tensor of real numbers")
-    # A stride of 0 lets a few bytes stand for any number of elements.
-    elements = math.prod(max(size, 1) for size in tensor.shape)
-    if elements > max(tensor.untyped_storage().nbytes(), limits.GZIP_FREE_BYTES):
+    return array
+
+
+def _admit(name: str, shape: Sequence[int], size: int) -> None:
+    """A stride or a dimension of 0 lets a few bytes stand for any number of elements or rows."""
+    if (elements := math.prod(max(length, 1) for length in shape)) > max(size, limits.MIB):
         raise UnreadableError(f"{name} claims {elements:,} elements, far more than the file holds")
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy()

@@ -26,10 +26,10 @@ def child(
     try:
         yield process
     finally:
-        _stop(process)
+        stop(process)
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def stop(process: subprocess.Popen[bytes]) -> None:
     """Prefect's runner can outlive a SIGTERM, so whatever is left after a grace period is killed."""
     family = _descendants(process)
     process.terminate()

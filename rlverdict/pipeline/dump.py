@@ -10,13 +10,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
-import polars as pl
 
 from rlverdict import limits
 from rlverdict.digest import digest
 from rlverdict.errors import UnreadableError, UsageError
 from rlverdict.evidence.samples import unpack, with_default_version
 from rlverdict.evidence.scan import Scan
+from rlverdict.lazy import pl
 from rlverdict.pipeline.plan import Plan
 from rlverdict.pipeline.source import Unit
 from rlverdict.store import locations, store_for
@@ -199,6 +199,10 @@ def _decoder(reference: str) -> Decode:
             if data is None
             else Tokenizer.from_str(data.decode("utf-8-sig"))
         )
+        if hasattr(
+            tokenizer, "compile"
+        ):  # from tokenizers 1.0; transformers may hold a trainer to an older one
+            tokenizer = tokenizer.compile()
     except Exception as error:
         cause = (
             shorten(str(error).strip().partition("\n")[0], 120) if data is not None else type(error).__name__

@@ -8,13 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import polars as pl
-
 from rlverdict.checks import inputs
 from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.evidence.events import HAS_TOKEN, Advantages, Allocation, Snapshot
 from rlverdict.evidence.history import History, Tables, attempt_of
 from rlverdict.evidence.run import Run
+from rlverdict.lazy import pl
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number
 

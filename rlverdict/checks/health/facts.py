@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-import polars as pl
-
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.rule import Subject
@@ -16,6 +14,7 @@ from rlverdict.evidence import names
 from rlverdict.evidence.events import Allocation, Event, Reconfigure, StepEnd
 from rlverdict.evidence.history import History, attempt_of
 from rlverdict.evidence.run import Run
+from rlverdict.lazy import pl
 from rlverdict.policy import Policy
 from rlverdict.verdict import Citation, Incident
 from rlverdict.words import counted, named

@@ -12,10 +12,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, values
 from rlverdict.evidence.curves import Floats
+from rlverdict.lazy import pl
 
 MIN_BASELINES = 3
 MIN_POINTS = 8

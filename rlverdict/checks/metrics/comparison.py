@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve, Floats, Integers
+from rlverdict.lazy import pl
 from rlverdict.policy import Metrics
 
 

@@ -36,7 +36,11 @@ def describe(facts: Compared) -> Outcome:
         findings=[
             f for run in (facts.trial, *facts.subject.baselines) for f in inputs.metric_file_findings(run)
         ],
-        coverage={"metrics": len(differences), "points": facts.points},
+        coverage={
+            "metrics": len(differences),
+            "points": facts.points,
+            "logged_metrics": len(facts.trial.curves.by_key),
+        },
         method=_method(facts) if differences else None,
         notes=_notes(facts),
         differences=sorted(differences, key=lambda row: (not row.disagreeing, -row.relative)),

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-import polars as pl
-
 from rlverdict import limits
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Figures, Outcome, Spans
@@ -15,6 +13,7 @@ from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.samples import with_default_version
+from rlverdict.lazy import pl
 from rlverdict.policy import Versions
 from rlverdict.verdict import Citation
 from rlverdict.words import counted

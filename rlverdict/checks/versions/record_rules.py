@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import polars as pl
-
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.checks.versions.facts import Versioned, of_samples
+from rlverdict.lazy import pl
 
 
 @Rule(

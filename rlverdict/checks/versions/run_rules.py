@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
-import polars as pl
-
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.rule import Breach, Rule, Unchecked
@@ -14,6 +12,7 @@ from rlverdict.checks.versions.facts import Versioned, of_samples
 from rlverdict.checks.versions.record_rules import spanned
 from rlverdict.evidence import names
 from rlverdict.evidence.history import is_training
+from rlverdict.lazy import pl
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number, span
 

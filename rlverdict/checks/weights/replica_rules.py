@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 from rlverdict.checks.rule import Breach, Rule, stretches
-from rlverdict.checks.weights.facts import Checksums
+from rlverdict.checks.weights.facts import Checksums, Weights
 from rlverdict.evidence.events import Checksum
 from rlverdict.words import listed, named, span
 
@@ -30,7 +31,7 @@ def replica_mismatch(checksums: Checksums) -> list[Breach] | None:
             for number, groups in model.replicas.items()
             if (found := [group for group in groups if len(set(map(_state, group))) > 1])
         }
-        for stretch in stretches(model.replicas, split):
+        for stretch in stretches(_examined(model, split), split):
             groups, first, last = split[stretch[0]], stretch[0], stretch[-1]
             odd = [checksum for group in groups for checksum in _minority(group)]
             cells = {checksum.source.cell or 0 for checksum in odd}
@@ -54,6 +55,16 @@ def replica_mismatch(checksums: Checksums) -> list[Breach] | None:
                 )
             )
     return breaches
+
+
+def _examined(model: Weights, split: dict[int, list[list[Checksum]]]) -> Iterator[int]:
+    """A rollout that the odd cells sat out does not show that they agree again."""
+    suspects: set[int | None] = set()
+    for number, groups in model.replicas.items():
+        if number in split:
+            suspects = {checksum.source.cell for group in split[number] for checksum in _minority(group)}
+        if suspects <= {checksum.source.cell for group in groups for checksum in group}:
+            yield number
 
 
 def _state(checksum: Checksum) -> tuple[bytes, ...]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-import polars as pl
-
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Outcome
 from rlverdict.checks.rule import Subject
@@ -15,6 +13,7 @@ from rlverdict.checks.witness.replay import Anomaly, Replay, Replayer
 from rlverdict.evidence import names
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Problem
+from rlverdict.lazy import pl
 from rlverdict.words import counted
 
 

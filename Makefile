@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: install demo test lint docs bench scorecard fuzz minio
+
+install: $(VENV)/.installed
+
+demo: $(VENV)/.installed
+	$(BIN)/rlverdict demo
+
+test: $(VENV)/.dev minio
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p rlverdict
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/rlverdict explain --markdown > docs/rules.md
+	$(BIN)/rlverdict schema verdict > docs/schemas/verdict.schema.json
+	$(BIN)/rlverdict schema policy > docs/schemas/policy.schema.json
+
+bench: $(VENV)/.dev minio
+	$(BIN)/python -m benchmarks $(ONLY)
+
+scorecard: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.scorecard
+
+fuzz: $(VENV)/.dev
+	$(PIP) atheris
+	for target in events tensorboard table json_metrics rollout_data; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
+
+minio:
+	@test -x .tools/minio/bin/minio || command -v minio > /dev/null \
+		|| { tool=$$(command -v micromamba || command -v mamba || command -v conda) \
+			&& $$tool create --yes --quiet --prefix "$(CURDIR)/.tools/minio" --override-channels --channel conda-forge minio-server; } \
+		|| echo "MinIO could not be installed from conda-forge, so the storage tests will use moto's server."
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing rlverdict into $(VENV). The first time takes a few minutes."
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing rlverdict and its test tools into $(VENV). The first time takes a few minutes."
+	$(PIP) --editable '.[dev]'
+	touch $(VENV)/.installed $@

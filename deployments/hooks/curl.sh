@@ -1,0 +1,14 @@
+#!/bin/sh
+# Report a finished trial with curl alone:  curl.sh s3://runs/gsm8k/trial29
+# The URL is put into JSON as it is, so it may hold no quote or backslash.
+set -eu
+id=$(cat /proc/sys/kernel/random/uuid)
+# The password goes in through stdin, which keeps it out of the process list.
+printf '%s\n' "${PREFECT_API_AUTH_STRING:+user = \"$PREFECT_API_AUTH_STRING\"}" |
+  curl --config - --fail --silent --show-error --max-time 10 "$PREFECT_API_URL/events" \
+    --header 'Content-Type: application/json' --data '[{
+      "id": "'"$id"'", "occurred": "'"$(date -u +%FT%TZ)"'",
+      "event": "rlverdict.trial.completed",
+      "resource": {"prefect.resource.id": "rlverdict.trial.'"$id"'"},
+      "payload": {"trial": "'"$1"'"}
+    }]'

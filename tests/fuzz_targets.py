@@ -1,0 +1,118 @@
+"""What must hold for any bytes given to each hand-written parser. The tests and the fuzzer share these."""
+
+import contextlib
+import gzip
+import json
+import pickle
+import struct
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence.events import Snapshot
+from rlverdict.evidence.history import Tables
+from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import Scan
+from rlverdict.formats import event_log
+from rlverdict.formats.reading import Reading
+from rlverdict.formats.tensorboard import _masked_crc
+from rlverdict.store import Blob
+from tests import builders
+from tests.simulator import Run as Simulated
+
+
+def read_events(data, shortcuts):
+    """The events with their id sets spelled out, and the problems."""
+    reading = Reading(Scan("events"))
+    with contextlib.suppress(UnreadableError):
+        event_log.read(Blob("events/a.jsonl", len(data), iter([data])), reading, shortcuts)
+    events, tables = reading.scan.events, Tables(reading.scan.events)
+    return [
+        (e.line, e.identity(), tables.read(e) if isinstance(e, Snapshot) else None) for e in events
+    ], reading.scan.problems
+
+
+def events(data):
+    assert read_events(data, shortcuts=True) == read_events(data, shortcuts=False)
+
+
+def _survives(kind, path, data):
+    """No exception, evidence that can be cached, and the same result however the bytes arrive."""
+    scan = builders.scan(kind, path, data)
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(scan), type=Scan) == scan
+    for curve in Run([scan]).curves:
+        assert curve.cite(curve.steps[-1]).path == path
+    if not scan.problems:
+        assert builders.scan(kind, path, data, chunk=7) == scan
+
+
+def framed(record):
+    length = struct.pack("<Q", len(record))
+    return length + struct.pack("<I", _masked_crc(length)) + record + struct.pack("<I", _masked_crc(record))
+
+
+def tensorboard(data):
+    for content in (data, framed(data)):  # mutated bytes would never get past the checksums
+        _survives("metrics", "events.out.tfevents.1", content)
+
+
+def table(data):
+    _survives("metrics", "metrics.csv", data)
+
+
+def json_metrics(data):
+    for path in ("metrics.json", "metrics.jsonl"):
+        _survives("metrics", path, data)
+
+
+def rollout_data(data):
+    _survives("rollout_data", "rollout_data/0.pt", data)
+
+
+TARGETS = {target.__name__: target for target in (events, tensorboard, table, json_metrics, rollout_data)}
+
+
+def seeds(name):
+    """Valid inputs to start from."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if name == "events":
+            Simulated(rollouts=2, samples=2, ring=24, ranks=1, tensors=1, first_id=505).write(folder)
+            lines = [
+                line
+                for path in sorted(folder.glob("events/*"))
+                for line in path.read_bytes().splitlines(True)
+            ]
+            wide = next(line for line in lines if b"stale_ids" in line).split(b'"nonzero')[0]
+            lists = b'"nonzero_witness_ids":[509,510,511,512,513,1024,1025],"stale_ids":[2046,2047,2048,2049,0,1]}\n'
+            return [*lines, (wide + lists) * 2, b"".join(lines[:4])]
+        if name == "tensorboard":
+            builders.tensorboard(folder, [("loss", 1, 0.5), ("loss", 2, 0.25)])
+            tensor = b"\x10\x03*\x11\n\x0f\n\x01aB\n\x08\x01\x12\x00*\x04\x00\x00\x80?"
+            return [next(folder.iterdir()).read_bytes(), b"\x10\x01*\n\n\x08\n\x01a\x15\x00\x00\x80?", tensor]
+    if name == "table":
+        return [
+            b"step,loss,kl\n1,0.5,\n2,nan,1e-3\n",
+            b'Run\r\n\r\nStep;loss\r\n1.000;"1.234,5"\r\n2;12%\r\n',
+            "step\tx\n1\t2\n".encode("utf-16"),
+        ]
+    if name == "json_metrics":
+        state = {"global_step": 2, "max_steps": 4, "log_history": [{"step": 1, "loss": 0.5}]}
+        documents = [
+            state,
+            {"loss": {"1": 0.5, "2": "nan"}},
+            {"loss": {"values": {"1": 2}}},
+            {"step": 1, "data": {"a": None}},
+        ]
+        return [json.dumps(each).encode() for each in documents] + [
+            gzip.compress(b'{"_step":1,"a":2}\n{"_step":2,"a":NaN}\n', mtime=0)
+        ]
+    import numpy as np
+
+    sample = builders.rollout_sample(np.int64(3), loss_mask=np.array([1, 0]), metadata=Path("a"))
+    return [
+        pickle.dumps({"rollout_id": 0, "samples": [sample, builders.rollout_sample(1)]}, protocol)
+        for protocol in (2, 4, 5)
+    ]

@@ -1,0 +1,160 @@
+import math
+
+import pytest
+
+from benchmarks import band
+from tests.builders import brief, check, curves, drop, edit_events, jsonl, rules, tensorboard, write
+from tests.simulator import Run
+
+WINDOW, BAND = 'metrics.mode = "window"\nmetrics.window = 2', 'metrics.mode = "band"'
+
+
+def test_a_mismatch_gives_the_first_and_the_worst_step(trial, baseline):
+    verdict = check(curves(trial, loss=[1, 1.005, 1.1, 2, 1]), curves(baseline, loss=[1] * 5))
+    (finding,), (row,) = verdict.findings, verdict.differences
+    assert (finding.step, finding.count, [c.line for c in finding.evidence]) == (3, 2, [3, 3])
+    assert "most at step 4: 2 against 1" in finding.message
+    assert (row.step, row.relative, row.disagreeing, row.points) == (4, 0.5, 2, 5)
+
+
+def test_points_are_joined_on_step_and_the_last_write_wins(trial, baseline):
+    jsonl(
+        trial / "metrics.jsonl",
+        [{"step": 2, "loss": 9}, {"step": 1, "loss": 1}, {"step": 2, "loss": 2, "kl": 0}],
+    )
+    assert check(trial, curves(baseline, loss=[1, 2])).status == "pass"
+
+
+def test_the_first_matching_tolerance_wins(trial, baseline):
+    policy = '[metrics.tolerance."a*"]\nrtol = 0.5\n[metrics.tolerance."*"]\nrtol = 0'
+    verdict = check(curves(trial, ab=[1.4], b=[1.001]), curves(baseline, ab=[1], b=[1]), policy)
+    assert [finding.metric for finding in verdict.findings] == ["b"]
+
+
+@pytest.mark.parametrize(("value", "status"), [(1.5, "pass"), (2.01, "pass"), (2.1, "fail"), (0.9, "fail")])
+def test_a_value_may_lie_between_several_baselines(trial, tmp_path, value, status):
+    others = [curves(tmp_path / "a", loss=[1.0]), curves(tmp_path / "b", loss=[2.0, 3.0])]
+    assert check(curves(trial, loss=[value]), others).status == status
+
+
+def test_window_mode_compares_final_means_and_needs_the_final_steps(trial, baseline):
+    curves(baseline, loss=[1, 1, 2, 4])
+    assert check(curves(trial, loss=[9, 9, 4, 2, 7]), baseline, WINDOW).status == "pass"
+    assert brief(check(curves(trial, loss=[1, 1, 2, 5]), baseline, WINDOW)) == [("metrics.mismatch", 3)]
+    assert brief(check(curves(trial, loss=[1, 1, 2]), baseline, WINDOW)) == [("metrics.steps-differ", 4)]
+
+
+def test_nan_is_an_error_where_it_matters_and_never_also_a_mismatch(trial, baseline):
+    curves(trial, loss=[1, None], kl=[0, "NaN"], step_time=[math.inf, 1])
+    severities = {f.metric: f.severity for f in check(trial).findings}
+    assert severities == {"loss": "error", "kl": "warning", "step_time": "warning"}
+    verdict = check(trial, curves(baseline, loss=[1, 1], kl=[0, 0]))
+    assert set(rules(verdict)) == {"metrics.nonfinite"}
+    assert {f.metric for f in verdict.findings if f.severity == "error"} == {"loss", "kl"}
+
+
+def test_nan_in_the_baseline_cites_the_baseline(trial, baseline):
+    (finding,) = check(curves(trial, kl=[1, 1]), curves(baseline, kl=[1, None])).findings
+    assert (finding.rule, finding.severity, finding.evidence[0].baseline) == (
+        "metrics.nonfinite",
+        "error",
+        str(baseline),
+    )
+
+
+def test_timings_are_not_compared_but_sentiment_is(trial, baseline):
+    verdict = check(
+        curves(trial, step_time=[1], perf__mfu=[1], sentiment=[1]),
+        curves(baseline, step_time=[2], perf__mfu=[2], sentiment=[2]),
+    )
+    assert [finding.metric for finding in verdict.findings] == ["sentiment"]
+
+
+def test_two_trainers_and_formats_can_be_compared_through_a_rename(trial, baseline):
+    tensorboard(trial, [("actor/pg_loss", 1, 0.5), ("actor/pg_loss", 2, 0.75)])
+    write(baseline / "metrics.csv", "step,loss\n1,0.5\n2,0.25\n")
+    assert "metrics.missing" in rules(check(trial, baseline))
+    assert brief(check(trial, baseline, 'metrics.rename."actor/pg_loss" = "loss"')) == [
+        ("metrics.mismatch", 2)
+    ]
+
+
+def test_a_failed_attempts_metrics_never_stand_in_for_the_retrys(trial, baseline):
+    Run(crashes={2: 1}, crash_after_metrics=True).write(trial)
+    Run().write(baseline)
+    assert check(trial, baseline).status == "pass"
+    edit_events(trial, lambda event: None if event["type"] == "metric" and event["attempt"] == 1 else event)
+    assert brief(check(trial, baseline)) == [("metrics.evidence-incomplete", 2)]
+
+
+def test_a_gap_explains_only_its_own_steps(trial, baseline):
+    Run(rollouts=4).write(trial)
+    Run().write(baseline)
+    drop(trial, "metric", rollout=1)
+    assert brief(check(trial, baseline)) == [("metrics.evidence-incomplete", 1), ("metrics.steps-differ", 4)]
+
+
+def test_an_unreadable_line_is_one_gap_and_the_rest_is_compared(trial, baseline):
+    write(trial / "metrics.jsonl", '{"step":1,"loss":1}\n{"step":2,"lo\n{"step":3,"loss":5}\n')
+    verdict = check(trial, curves(baseline, loss=[1, 1, 1]))
+    assert brief(verdict) == [("metrics.mismatch", 3), ("input.unreadable", None)]
+    assert "Line 2 of metrics.jsonl" in verdict.findings[1].message
+
+
+def test_folders_that_disagree_are_ambiguous_until_the_policy_chooses(trial):
+    curves(trial / "a", loss=[1, 2])
+    curves(trial / "b", loss=[1, 2 + 1e-9])
+    assert check(trial).status == "pass"
+    curves(trial / "b", loss=[1, 3])
+    assert rules(check(trial)) == ["input.ambiguous"]
+    assert check(trial, policy='paths.metrics = "a/*.jsonl"').status == "pass"
+
+
+def test_bounds(trial):
+    curves(trial, kl=[0.1, 0.7, 0.2, 0.9])
+    (finding,) = check(trial, policy="metrics.bounds.kl.max = 0.5").findings
+    assert (finding.rule, finding.step, finding.count) == ("metrics.out-of-bounds", 2, 2)
+    assert check(trial, policy="metrics.bounds.kl.max = 1").status == "pass"
+    assert set(rules(check(trial, policy="metrics.bounds.lk.max = 1"))) == {
+        "input.limit-unused",
+        "input.no-evidence",
+    }
+
+
+def test_comparing_nothing_is_not_a_pass(trial, baseline):
+    assert rules(check(curves(trial, loss=[1]), baseline)) == ["metrics.nothing-compared"]
+    assert rules(check(trial, curves(baseline, loss=[1]), 'metrics.include = "lost"')) == [
+        "metrics.nothing-compared"
+    ]
+
+
+def test_a_single_file_can_be_trial_or_baseline(tmp_path):
+    one, other = (
+        write(tmp_path / "a.csv", "step,loss\n1,1\n"),
+        write(tmp_path / "b.log", '{"step":1,"loss":2}'),
+    )
+    assert [citation.path for citation in check(one, other).findings[0].evidence] == ["a.csv", "b.log"]
+
+
+def test_band_mode_needs_three_baselines(trial, tmp_path):
+    others = [curves(tmp_path / str(n), loss=[n] * 20) for n in range(2)]
+    (finding,) = check(curves(trial, loss=[0] * 20), others, BAND).findings
+    assert finding.rule == "metrics.noise-unknown" and "Noise cannot be estimated from 2" in finding.message
+
+
+def test_band_mode_ignores_a_spike_and_finds_a_sustained_shift(trial, tmp_path):
+    own, *others = band.simulate(seed=1, correlation=0.8, metrics=1)[:, 0]
+    others = [
+        curves(tmp_path / str(n), loss=values.tolist(), lr=[0.1] * 200) for n, values in enumerate(others)
+    ]
+    own[60] += 500
+    verdict = check(curves(trial, loss=own.tolist(), lr=[0.1] * 200), others, BAND)
+    assert verdict.status == "pass" and verdict.checks["metrics"].method.startswith("band")
+    own[150:] += 5
+    (finding,) = check(curves(trial, loss=own.tolist(), lr=[0.1] * 200), others, BAND).findings
+    assert (finding.metric, finding.last_step) == ("loss", 200) and finding.step > 100
+
+
+def test_band_mode_keeps_its_error_rates():
+    assert band.alarm_rate(correlation=0.9, shift=0, trials=150) <= 0.05
+    assert band.alarm_rate(correlation=0.9, shift=5, trials=50) >= 0.9

@@ -1,0 +1,146 @@
+import json
+import os
+import time
+
+import pytest
+
+from rlverdict.pipeline import direct, discovery, sweep
+from rlverdict.pipeline.request import Request
+from rlverdict.store import Entry
+from tests.builders import cli, curves, write
+
+
+@pytest.mark.parametrize(
+    ("paths", "trials"),
+    [
+        (
+            ["team/exp/t1/events/a/main.jsonl", "team/exp/t1/sub/metrics.csv", "exp/t2/_SUCCESS"],
+            ["exp/t2", "team/exp/t1"],
+        ),
+        (
+            ["exp/t/checkpoint-5/trainer_state.json", "exp/t/runs/Nov03_09_host/events.out.tfevents.1"],
+            ["exp/t"],
+        ),
+        (["exp/t/tensorboard/train/events.out.tfevents.1", "exp/t/checkpoint-5/_SUCCESS"], ["exp/t"]),
+        (["exp/metrics.csv", "exp/t1/metrics.csv", "exp/train/metrics.csv"], ["exp/t1", "exp/train"]),
+        (["exp/_SUCCESS", "exp/t1/_SUCCESS", "exp/t2/rollout/3/1.jsonl"], ["exp/t1", "exp/t2"]),
+        (
+            [
+                "exp/t/trajectories/1.pt",
+                "exp/t/rlverdict/rollout/1/1.jsonl",
+                "out/rollout/1/1.jsonl",
+                "out/dump.json",
+            ],
+            ["exp/t"],
+        ),
+        (["metrics.csv", "_SUCCESS", "rlverdict/index.html", "notes/a.txt"], []),
+    ],
+)
+def test_trials_are_found_at_any_depth(paths, trials):
+    assert [
+        trial.path for trial in discovery.trials([Entry(path, 1, "", 0) for path in sorted(paths)])
+    ] == trials
+
+
+def finished(folder, loss, age=0):
+    write(curves(folder, loss=loss) / "_SUCCESS", "")
+    os.utime(folder / "metrics.jsonl", (time.time() - age,) * 2)
+    return folder
+
+
+def swept(root, policy=None, quiet=3600):
+    table = sweep.direct(str(root), policy, quiet, direct.check, 2)
+    return {row.trial: (row.status, row.checked) for row in table.rows}
+
+
+def stored(trial):
+    return json.loads((trial / "rlverdict/verdict.json").read_text())
+
+
+def test_only_trials_without_a_current_verdict_are_checked(tmp_path):
+    for name in "ab":
+        finished(tmp_path / "exp" / name, [1])
+    curves(tmp_path / "exp/running", loss=[1])
+    assert swept(tmp_path) == {
+        "exp/a": ("pass", True),
+        "exp/b": ("pass", True),
+        "exp/running": ("running", False),
+    }
+    finished(tmp_path / "exp/b", [None])
+    assert swept(tmp_path, quiet=0) == {
+        "exp/a": ("pass", False),
+        "exp/b": ("fail", True),
+        "exp/running": ("pass", True),
+    }
+    write(tmp_path / "exp/rlverdict.toml", 'baseline = "a"')
+    assert all(checked for _, checked in swept(tmp_path, quiet=0).values())
+    write(tmp_path / "exp/b/rlverdict/verdict.json", "{")
+    assert [trial for trial, (_, checked) in swept(tmp_path, quiet=0).items() if checked] == ["exp/b"]
+    finished(tmp_path / "exp/a", [2])
+    assert swept(tmp_path, quiet=0)["exp/running"] == ("fail", True)
+
+
+def test_the_latest_passing_trial_is_the_baseline(tmp_path):
+    write(tmp_path / "exp/rlverdict.toml", 'baseline = "@latest-passing"')
+    trials = [
+        finished(tmp_path / "exp" / name, [loss], age)
+        for name, loss, age in (("z", 1, 40), ("y", 1, 30), ("x", 5, 20), ("w", 1, 10))
+    ]
+    assert [swept(tmp_path)[f"exp/{trial.name}"][0] for trial in trials] == ["pass", "pass", "fail", "pass"]
+    assert [stored(trial)["baselines"] for trial in trials] == [
+        [],
+        [str(trials[0])],
+        [str(trials[1])],
+        [str(trials[1])],
+    ]
+    assert stored(trials[0])["findings"][0]["rule"] == "metrics.no-baseline-yet"
+    assert not any(checked for _, checked in swept(tmp_path).values())
+
+
+def test_a_sweep_keeps_the_baseline_that_a_verdict_was_given(tmp_path):
+    root = tmp_path / "root"
+    for name, other in (("in", root / "exp/base"), ("out", tmp_path / "elsewhere")):
+        direct.check(Request.of(finished(root / "exp" / name, [1]), finished(other, [2])))
+    assert {swept(root)[trial] for trial in ("exp/in", "exp/out")} == {("fail", False)}
+    for name in ("in", "out"):
+        finished(root / "exp" / name, [1.001])
+    now = swept(root)
+    assert (now["exp/in"], now["exp/out"]) == (("fail", True), ("broken", False))
+
+
+@pytest.mark.parametrize("reference", ["../../../secret", "link", "s3://other/run"])
+def test_a_policy_in_the_store_cannot_point_outside_it(tmp_path, reference):
+    trial, secret = finished(tmp_path / "root/exp/a", [1]), finished(tmp_path / "secret", [1])
+    (trial / ".link").symlink_to(secret)
+    write(trial / "rlverdict.toml", f'baseline = "{reference.replace("link", ".link")}"')
+    (row,) = sweep.direct(str(tmp_path / "root"), None, 0, direct.check, 1).rows
+    assert row.status == "broken" and "is outside" in row.headline
+    own = write(tmp_path / "own.toml", 'baseline = "secret"')
+    assert swept(tmp_path / "root", str(own)) == {"exp/a": ("pass", True)}
+
+
+def test_finding_nothing_is_no_success(tmp_path):
+    assert [cli("sweep", root, "--direct").returncode for root in (tmp_path, tmp_path / "none")] == [3, 2]
+
+
+def test_a_sweep_through_prefect_on_object_storage(prefect, bucket, proxy, tmp_path, name):
+    experiment = name.split("/")[0]
+    for trial, loss in (("good", 1), ("bad", None), ("wrong", 1), ("unreachable", 1)):
+        bucket.upload(finished(tmp_path / trial, [loss]), f"{experiment}/{trial}")
+    bucket.put(f"{experiment}/wrong/rlverdict.toml", b"nonsense = 1")
+    outage = proxy.inject("GET .*unreachable/metrics", "503", 1000)
+    done = cli("sweep", bucket.url)
+    assert done.returncode == 4 and "2 broken, 1 fail, 1 pass" in done.stdout
+    assert [
+        prefect.finished(f"{experiment}/{t}")[0]["state_name"] for t in ("good", "bad", "unreachable")
+    ] == ["Passed", "Rejected", "Broken"]
+    assert f'href="../{experiment}/bad/rlverdict/report.html"' in bucket.get("rlverdict/index.html").decode()
+
+    outage.times = 0
+    bucket.put(f"{experiment}/wrong/rlverdict.toml", b"")
+    proxy.requests.clear()
+    done = cli("sweep", bucket.url)
+    assert done.returncode == 1 and "Checked now: 2; already current: 2" in done.stdout
+    assert not proxy.fetched("(good|bad)/metrics")
+    tables = prefect.post("/artifacts/filter", {"artifacts": {"key": {"like_": f"sweep-{bucket.name}"}}})
+    assert len(tables) == 2 and all(f"{experiment}/bad" in table["data"] for table in tables)

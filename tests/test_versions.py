@@ -1,0 +1,110 @@
+import pytest
+
+from tests.builders import (
+    batch,
+    brief,
+    check,
+    curves,
+    dump_record,
+    jsonl,
+    rollout_data,
+    rollout_sample,
+    rules,
+    saved,
+    write,
+)
+
+
+@pytest.mark.parametrize(
+    ("record", "rule"),
+    [
+        (dump_record(9, 1, [[3, 2], [-1, 2], [2, 1]]), "versions.placeholder"),
+        (dump_record(9, 1, [[3, 2], [2, 2]]), "versions.regressed"),
+        (dump_record(9, 1, [[2, 2]], tail_version=3), "versions.inconsistent"),
+        (dump_record(9, 1, [[2, 2]], head_version=-1), "versions.inconsistent"),
+        (dump_record(9, 1, [[2, 2]], prompt_len=11), "versions.inconsistent"),
+        (dump_record(9, 1, [[4, 2]]), "versions.inconsistent"),
+        (dump_record(9, 1, [[0, 2], [3, 2]]), "versions.span-exceeded"),
+        (dump_record(9, 1, [[3, 2]], head_version=-1, version_rle=None), "versions.legacy-dump"),
+        (
+            dump_record(9, 1, [[3, 2]], head_version=None, tail_version=None, version_rle=None),
+            "versions.missing",
+        ),
+    ],
+)
+def test_each_bad_record_gets_one_rule(trial, record, rule):
+    jsonl(trial / "rollout/3/9.jsonl", [dump_record(9, 0, [[2, 4], [3, 1]]), record])
+    (finding,) = check(trial, policy="versions.max_span = 2").findings
+    assert (finding.rule, finding.samples, finding.evidence[0].line) == (rule, ["9/1"], 2)
+
+
+def test_identical_records_count_once_and_a_reused_name_twice(trial):
+    record = dump_record(1, 0, [[2, 4], [3, 1]])
+    jsonl(trial / "rollout/3/1.jsonl", [record, record, record | {"completion": "after a resume"}])
+    assert check(trial).checks["versions"].coverage == {
+        "samples": 2,
+        "cross_version_samples": 2,
+        "tokens": 10,
+    }
+
+
+def test_tensors_without_versions_need_a_default_which_proves_no_limit(trial):
+    tensors = batch([[(None, 2), (1, 3)]])
+    del tensors["versions"]
+    write(trial / "trajectories/4.pt", saved(tensors))
+    assert rules(check(trial)) == ["versions.missing"]
+    assert check(trial, policy="versions.default_version = 0").status == "pass"
+    assert rules(check(trial, policy="versions = {default_version = 0, max_span = 1}")) == [
+        "input.limit-unused"
+    ]
+
+
+def test_a_dump_of_one_version_is_frozen_only_in_a_long_trial(trial):
+    jsonl(trial / "rollout/0/1.jsonl", [dump_record(1, 0, [[0, 4]])])
+    jsonl(trial / "eval-rollout/7/1.jsonl", [dump_record(1, 0, [[7, 4]])])
+    assert check(curves(trial, loss=[1] * 4)).status == "pass"
+    assert rules(check(curves(trial, loss=[1] * 5))) == ["versions.frozen"]
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [
+        ([1, 2, 3, 3, 3, 3], []),
+        ([1, 2, 2, 2, 2, 2], [("versions.frozen", 2)]),
+        ([1, 2, 3, 1, 2, 3], [("versions.reset", 3)]),
+        ([1, "default", 3], [("versions.missing", 1)]),
+    ],
+)
+def test_versions_over_the_rollouts(trial, versions, expected):
+    rollout_data(trial, [[rollout_sample(number, [str(version)])] for number, version in enumerate(versions)])
+    write(trial / "rollout_data/eval_1.pt", saved({"rollout_id": 1, "samples": [rollout_sample(0, ["99"])]}))
+    assert brief(check(trial)) == expected
+
+
+def test_staleness_from_samples(trial):
+    rollout_data(trial, [[rollout_sample(0, ["5"]), rollout_sample(1, ["2", "4"]), rollout_sample(2, ["3"])]])
+    (finding,) = check(trial, policy="versions.max_staleness = 2").findings
+    assert (finding.rule, finding.step, finding.samples) == ("versions.too-stale", 0, [1])
+
+
+def test_areals_own_staleness_setting_only_warns(trial):
+    curves(trial, loss=[1] * 3, actor__sample_staleness_theta_max=[1, 4, 2])
+    write(trial / "config.yaml", "rollout:\n  max_head_offpolicyness: 2\n")
+    verdict = check(trial)
+    assert (verdict.status, brief(verdict), verdict.checks["versions"].status) == (
+        "pass",
+        [("versions.too-stale", 2)],
+        "skipped",
+    )
+    assert check(trial, policy="versions.max_staleness = 3").status == "fail"
+
+
+def test_a_dump_cannot_show_staleness(trial):
+    jsonl(trial / "rollout/3/1.jsonl", [dump_record(1, 0, [[3, 4]])])
+    assert rules(check(trial, policy="versions.max_staleness = 1")) == ["input.limit-unused"]
+
+
+def test_many_samples_are_counted_but_not_all_listed(trial):
+    jsonl(trial / "rollout/3/1.jsonl", [dump_record(1, row, [[3, 1], [2, 1]]) for row in range(250)])
+    (finding,) = check(trial).findings
+    assert (finding.count, len(finding.samples)) == (250, 100) and finding.samples == sorted(finding.samples)

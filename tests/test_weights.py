@@ -1,0 +1,91 @@
+import pytest
+
+from tests.builders import brief, check, drop, edit_events
+from tests.simulator import Run
+
+MATCH = "weights.match_baseline = true"
+
+
+@pytest.mark.parametrize(("cells", "blamed"), [(2, [0, 1]), (3, [1])])
+def test_drift_is_one_finding_that_names_the_minority(trial, cells, blamed):
+    Run(cells=cells, replica_drift={1: 1}, crashes={3: 0}).write(trial)
+    (finding,) = check(trial).findings
+    assert (finding.rule, finding.step, finding.last_step, finding.cells) == (
+        "weights.replica-mismatch",
+        1,
+        5,
+        blamed,
+    )
+
+
+def test_optimizer_state_is_compared_and_key_order_is_not(trial):
+    Run().write(trial)
+
+    def change(event):
+        if (state := event.get("state")) and event["source"]["cell_index"] == 1:
+            state["param_hashes"] = dict(reversed(state["param_hashes"].items()))
+            if event["rollout_id"] == 4:
+                state["optimizer_hashes"][0]["state_dict"]["state"]["0"]["exp_avg"] = "other"
+        return event
+
+    edit_events(trial, change)
+    (finding,) = check(trial).findings
+    assert finding.step == 4 and finding.message.startswith("The optimizer state of")
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"engine_lags": {1, 2, 4}}, [("weights.engine-mismatch", 1), ("weights.engine-mismatch", 4)]),
+        ({"engines_frozen_from": 3}, [("weights.engine-frozen", 3)]),
+        ({"engines_frozen_from": 0}, [("weights.engine-frozen", 0)]),
+        ({"engines_frozen_from": 4}, []),
+        ({"engines_frozen_from": 3, "metric_scale": {"train/grad_norm": (3, 0.0)}}, []),
+        ({"sync_every": 3, "rollouts": 14}, []),
+    ],
+)
+def test_engines(trial, settings, expected):
+    Run(**settings).write(trial)
+    assert brief(check(trial)) == expected
+
+
+@pytest.mark.parametrize(
+    ("every", "kind", "where"),
+    [
+        (1, "inference_engine_weight_checksum", {"rollout": 3}),
+        (2, "inference_engine_weight_checksum", {"rollout": 3}),
+        (1, "train_engine_local_weight_checksum", {"rollout": 3, "cell": 1, "rank": 0}),
+        (1, "train_engine_local_weight_checksum", {"rollout": 3}),
+    ],
+)
+def test_missing_checksums_are_a_gap(trial, every, kind, where):
+    Run(rollouts=10, sync_every=every).write(trial)
+    drop(trial, kind, **where)
+    assert brief(check(trial)) == [("weights.evidence-incomplete", 3)]
+
+
+def test_a_missing_file_is_reported_once_yet_weights_do_not_pass(trial):
+    Run().write(trial)
+    (trial / "events/actor_cell1_rank1.jsonl").unlink()
+    verdict = check(trial)
+    assert (brief(verdict), verdict.checks["weights"].status) == (
+        [("witness.evidence-incomplete", 0)],
+        "inconclusive",
+    )
+
+
+def test_one_replica_without_engines_is_skipped(trial):
+    Run(cells=1).write(trial)
+    drop(trial, "inference_engine_weight_checksum")
+    assert check(trial).checks["weights"].status == "skipped"
+
+
+def test_the_policy_can_demand_the_baselines_weights(trial, baseline):
+    Run(engines_frozen_from=4).write(trial)
+    Run().write(baseline)
+    assert check(trial, baseline).status == "pass"
+    assert check(baseline, baseline, MATCH).status == "pass"
+    assert brief(check(trial, baseline, MATCH)) == [("weights.baseline-mismatch", 4)]
+    assert brief(check(trial, None, MATCH)) == [("weights.baseline-incomplete", None)]
+    drop(baseline, "inference_engine_weight_checksum")
+    assert brief(check(trial, baseline, MATCH)) == [("weights.baseline-incomplete", None)]
