@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
-from prefect import flow, get_client
+from prefect import State, Task, flow, get_client
 from prefect.futures import PrefectFuture
 from prefect.runtime import flow_run
-from prefect.states import State
 
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.evidence.scan import Scan
@@ -18,10 +20,9 @@ from rlverdict.flows.tally import counted
 from rlverdict.pipeline import dump, progress, work
 from rlverdict.pipeline.plan import Plan, trial_named
 from rlverdict.pipeline.request import Request
-from rlverdict.pipeline.source import Unit
 from rlverdict.rounds import until_stable
 from rlverdict.store import locations
-from rlverdict.tasks import cache
+from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
 from rlverdict.tasks.publish import announce, dump_trajectories, publish_verdict
@@ -29,6 +30,7 @@ from rlverdict.verdict import Verdict
 
 __all__ = ["check_trial"]
 
+T = TypeVar("T")
 _STATES = {"pass": "Passed", "fail": "Rejected", "inconclusive": "Inconclusive"}
 
 
@@ -95,37 +97,46 @@ def _round(request: Request) -> Verdict:
 
 
 def _scan(plan: Plan) -> dict[str, Scan]:
-    """A few at a time, so that a dead store is not tried for every file."""
-    task, scans = scan.with_options(result_storage=cache.storage()), {}
-    waiting, window = deque(plan.units), 2 * runner.workers()
-    running: deque[tuple[Unit, PrefectFuture[Scan]]] = deque()
-    progress.expect(sum(unit.size for unit in waiting))
-    try:
-        while waiting or running:
-            while waiting and len(running) < window:
-                running.append((unit := waiting.popleft(), counted(task).submit(unit)))
-            unit, future = running.popleft()
-            result = _result(future)
-            scans[unit.key] = work.failed_scan(unit, result) if isinstance(result, BaseException) else result
-    finally:
-        for _, future in running:
-            future.wait()
-    return scans
+    units = plan.units
+    progress.expect(sum(unit.size for unit in units))
+    with closing(_results(scan, Scan, [(unit,) for unit in units], 2 * runner.workers())) as results:
+        return {
+            unit.key: result if isinstance(result, Scan) else work.failed_scan(unit, result)
+            for unit, result in zip(units, results, strict=True)
+        }
 
 
-def _check(plan: Plan, scans: dict[str, Scan]) -> dict[str, cache.Judged]:
-    task, judged, running = run_check.with_options(result_storage=cache.storage()), {}, []
-    for job in work.jobs(plan):
-        if outcome := work.blocked(job, job.inputs(scans)):
-            judged[job.check] = cache.Judged.of(outcome)
-        else:
-            running.append((job, counted(task).submit(job, job.inputs(scans))))
-    for job, future in running:
-        result = _result(future)
+def _check(plan: Plan, scans: dict[str, Scan]) -> dict[str, Judged]:
+    calls = [(job, job.inputs(scans)) for job in work.jobs(plan)]
+    judged = {
+        job.check: Judged.of(outcome) for job, inputs in calls if (outcome := work.blocked(job, inputs))
+    }
+    calls = [(job, inputs) for job, inputs in calls if job.check not in judged]
+    for (job, _), result in zip(calls, _results(run_check, Judged, calls, len(calls)), strict=True):
         judged[job.check] = (
-            cache.Judged.of(work.failed_check(job, result)) if isinstance(result, BaseException) else result
+            result if isinstance(result, Judged) else Judged.of(work.failed_check(job, result))
         )
     return judged
+
+
+def _results(
+    task: Task[..., T], kind: type[T], calls: Sequence[tuple[Any, ...]], at_once: int
+) -> Generator[T | BaseException]:
+    """Of a cached task, in order. Only a few are submitted ahead, so a dead store is not tried for every file."""
+    task, waiting = task.with_options(result_storage=storage()), iter(calls)
+    running: deque[PrefectFuture[T]] = deque()
+    try:
+        for call in calls:
+            running.extend(counted(task).submit(*each) for each in islice(waiting, at_once - len(running)))
+            result = _result(running.popleft())
+            if not isinstance(
+                result, kind | BaseException
+            ):  # Prefect hands back an entry that has lost its content
+                result = _result(counted(task.with_options(refresh_cache=True)).submit(*call))
+            yield result
+    finally:
+        for future in running:
+            future.wait()
 
 
 def _result(future: PrefectFuture[Any]) -> Any:

@@ -16,9 +16,14 @@ def retry_delays() -> list[float]:
     """Seconds to wait before each new try of a task that met a transient storage error."""
     text = os.environ.get("RLVERDICT_RETRY_DELAYS", "1,2,4,8")
     try:
-        return [abs(float(part)) for part in text.split(",") if part.strip()]
+        delays = [float(part) for part in text.split(",") if part.strip()]
     except ValueError:
-        raise UsageError(f"RLVERDICT_RETRY_DELAYS is {text!r}; give seconds, as in 1,2,4,8.") from None
+        delays = [-1]
+    if len(delays) > 50 or not all(0 <= delay <= 86400 for delay in delays):
+        raise UsageError(
+            f"RLVERDICT_RETRY_DELAYS is {text!r}; give up to 50 waits in seconds, as in 1,2,4,8."
+        )
+    return delays
 
 
 def prefect_home() -> Path:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Severity = Literal["error", "gap", "warning"]
 Status = Literal["pass", "fail", "inconclusive"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
-EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+EXIT_CODES: dict[str, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 class _Model(BaseModel):

@@ -42,7 +42,7 @@ class _Entry(msgspec.Struct):
     judged: Judged | None = None
 
 
-class EvidenceSerializer(Serializer):  # type: ignore[type-arg]  # Prefect cannot register a subscripted base
+class EvidenceSerializer(Serializer):  # Prefect cannot register a subscripted base
     """`loads` raises for a damaged entry, which Prefect takes for a cache miss."""
 
     type: Literal["rlverdict-msgpack"] = "rlverdict-msgpack"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import uuid
 from typing import Any
 
-from prefect import task
+from prefect import State, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from rlverdict.digest import slug
 from rlverdict.evidence.scan import Scan

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from prefect.states import State
+from prefect import State
 
 from rlverdict import settings
 from rlverdict.errors import TransientStoreError

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -142,6 +143,11 @@ def brief(verdict):
 
 def command(*arguments):
     return [sys.executable, "-P", "-m", "rlverdict", *map(str, arguments)]
+
+
+def noise(stderr):
+    """What is on stderr besides the progress that a slow machine prints."""
+    return re.sub(r"(?m)^rlverdict: (starting|read .* MB), \d+ s\n", "", stderr)
 
 
 def cli(*arguments, **options):

@@ -47,7 +47,7 @@ def test_503s_resets_and_cut_connections_are_retried(url, prefect, bucket, proxy
 
 
 def test_the_store_goes_down_and_comes_back(url, prefect, bucket, proxy, name, monkeypatch):
-    monkeypatch.setenv("RLVERDICT_RETRY_DELAYS", "1," * 60)
+    monkeypatch.setenv("RLVERDICT_RETRY_DELAYS", "1," * 50)
 
     def retrying():
         (run,) = prefect.runs(name)

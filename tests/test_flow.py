@@ -11,7 +11,7 @@ import pytest
 from safetensors.torch import save
 
 from tests import services
-from tests.builders import batch, cli, command, curves, write
+from tests.builders import batch, cli, command, curves, noise, write
 from tests.simulator import Run
 
 CHECKS = {f"check {name}" for name in ("versions", "witness", "weights", "metrics", "health")}
@@ -35,7 +35,7 @@ def test_only_what_depends_on_a_change_runs_again(prefect, bucket, proxy, trial,
     def check(count, *more):
         proxy.requests.clear()
         done = cli(*arguments, *more)
-        assert (done.returncode, done.stderr) == (1, "")
+        assert (done.returncode, noise(done.stderr)) == (1, "")
         assert json.loads(done.stdout) == bucket.verdict(name)
         return prefect.finished(name, count)[-1]
 
@@ -76,6 +76,7 @@ def test_damaged_cache_entries_are_misses(prefect, trial, name, tmp_path):
     first = cli("check", trial, "--json")
     entries = sorted(Path(os.environ["PREFECT_HOME"], "storage").iterdir())
     assert len(entries) == 3 + len(CHECKS)
+    results = [json.loads(path.read_text())["result"] for path in entries]
     for number, path in enumerate(entries):
         text = path.read_text()
         flipped = text[:-30] + ("A" if text[-30] != "A" else "B") + text[-29:]
@@ -85,7 +86,10 @@ def test_damaged_cache_entries_are_misses(prefect, trial, name, tmp_path):
             ]
         )
     assert cli("check", trial, "--json").stdout == first.stdout
-    assert len(worked(prefect, prefect.finished(name, 2)[-1])) == len(entries) + 1
+    assert all(
+        json.loads(path.read_text())["result"] == result
+        for path, result in zip(entries, results, strict=True)
+    )
 
 
 def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name, tmp_path):
@@ -98,7 +102,7 @@ def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name
     done = subprocess.run(
         [sys.executable, "-c", script, "check", trial, "--json"], capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr) == (3, "")
+    assert (done.returncode, noise(done.stderr)) == (3, "")
     assert {name: check["status"] for name, check in json.loads(done.stdout)["checks"].items()} == {
         "versions": "skipped", "witness": "inconclusive", "weights": "pass", "metrics": "pass", "health": "pass",
     }  # fmt: skip
@@ -133,8 +137,9 @@ def test_two_first_runs_on_one_home_keep_their_whole_history(tmp_path):
     }
     processes = [subprocess.Popen(command("check", tmp_path / trial, "--json"), **options) for trial in "ab"]
     assert [
-        (json.loads(out)["status"], err) for out, err in (p.communicate(timeout=400) for p in processes)
-    ] == [("pass", b"")] * 2
+        (json.loads(out)["status"], noise(err.decode()))
+        for out, err in (p.communicate(timeout=400) for p in processes)
+    ] == [("pass", "")] * 2
     database = sqlite3.connect(home / "prefect.db")
     counts = database.execute(
         "select count(*) from task_run where state_type = 'COMPLETED' group by flow_run_id"

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.builders import write
+from tests.builders import noise, write
 from tests.services import REPOSITORY
 from tests.simulator import Run
 
@@ -68,7 +68,7 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, done.stderr) == (1, "")
+    assert (done.returncode, noise(done.stderr)) == (1, "")
     assert (
         "Sample 9 was given to rollout 1" in done.stdout
         and str(site / "rlverdict/tasks/check.py") in done.stdout

@@ -54,7 +54,11 @@ def test_outputs_gradients_and_weights_stay_bit_for_bit(trial, dtype, make):
         recorder.begin_rollout(rollout, [0, 1, 2])
         with recorder.batch([0, 1, 2], advantages):
             assert torch.equal(backward(watched, rollout, advantages), backward(plain, rollout, advantages))
-        assert torch.equal(*(nn.utils.clip_grad_norm_(model.parameters(), 0.1) for model in (watched, plain)))
+        with_table = nn.utils.get_total_norm([parameter.grad for parameter in watched.parameters()])
+        norms = [nn.utils.clip_grad_norm_(weights, 0.1) for weights in (own, plain.parameters())]
+        assert torch.equal(*norms) and torch.allclose(
+            with_table, norms[0], rtol=torch.finfo(dtype).eps * 2, atol=0
+        )
         assert all(
             torch.equal(a.grad, b.grad) and torch.equal(a, b)
             for a, b in zip(own, plain.parameters(), strict=True)

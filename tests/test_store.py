@@ -57,9 +57,10 @@ def test_a_write_replaces_only_the_version_that_it_saw(folder):
 @pytest.mark.parametrize("action", ["503", "reset", "cut"])
 def test_storage_faults_are_transient(bucket, proxy, action):
     bucket.put("a", b"x" * 1000)
-    proxy.inject("GET /[^?]*/a$", action, times=4)
+    fault = proxy.inject("GET /[^?]*/a$", action, times=100)
     with pytest.raises(TransientStoreError):
         store_for(bucket.url).read(f"{bucket.url}/a", 1000)
+    fault.times = fault.fired + 1  # one more is absorbed by the request's own retries
     assert store_for(bucket.url).read(f"{bucket.url}/a", 1000) == b"x" * 1000
 
 

@@ -128,7 +128,9 @@ def _surviving(events: list[Event], relaunches: list[Allocation]) -> list[Event]
 def is_training(rollout: Rollout) -> bool:
     """Whether the trainer, and not only an engine or the rollout manager, logged this rollout."""
     kinds = (Allocation, Advantages, Snapshot, StepEnd, Checksum, Reconfigure)
-    return any(map(rollout.events.get, kinds)) or any(e.attempt is not None for e in rollout.of(MetricEvent))
+    return any(kind in rollout.events for kind in kinds) or any(
+        e.attempt is not None for e in rollout.of(MetricEvent)
+    )
 
 
 class Tables:

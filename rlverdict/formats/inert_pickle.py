@@ -70,6 +70,12 @@ class _Unpickler(pickle.Unpickler):
         return identity
 
 
+def _load(vetted: bytes) -> Any:
+    # In one outer frame, so that a wrong frame size inside cannot make the unpickler skip bytes and
+    # read other opcodes than those that were vetted.
+    return _Unpickler(io.BytesIO(pickle.FRAME + len(vetted).to_bytes(8, "little") + vetted)).load()
+
+
 class Document:
     def __init__(self, file: IO[bytes]) -> None:
         self._archive: zipfile.ZipFile | None = None
@@ -78,12 +84,12 @@ class Document:
         file.seek(0)
         if is_zip:
             self._archive, self._folder, data = torch_archive.pickled(file)
-            self.root = _Unpickler(io.BytesIO(data)).load()
+            self.root = _load(data)
             return
         data, place = file.read(), 0
         for part in range(4):  # torch's old format has three pickles before the object's
             end = torch_archive.vet(data, place)
-            self.root, place = _Unpickler(io.BytesIO(data[place:end])).load(), end
+            self.root, place = _load(data[place:end]), end
             if not part and self.root != _LEGACY_MAGIC:
                 return
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 from rlverdict.evidence.scan import Scan
@@ -58,7 +58,7 @@ def scan_all(units: Sequence[Unit], fork: bool = False) -> dict[str, Scan]:
         forkable = []
     scans = {}
     with ExitStack() as stack:
-        futures = {}
+        futures: dict[Unit, Future[Scan]] = {}
         # Threads only help while waiting for a store; on a local disk they would fight over the interpreter.
         threads = 4 if any(locations.scheme(unit.folder) for unit in units) else 1
         for pool, own in ((_processes(len(forkable)), forkable), (ThreadPoolExecutor(threads), units)):

@@ -130,7 +130,12 @@ def _files(order: Order, samples: pl.DataFrame, decode: Decode | None) -> Iterat
         by_file[row["file"]].append(row)
     texts = _Texts(order, decode) if decode else None
     for path, rows in by_file.items():
-        yield path, msgspec.json.Encoder().encode_lines(record(row, texts and texts.of(row)) for row in rows)
+        yield (
+            path,
+            msgspec.json.Encoder().encode_lines(
+                record(row, texts.of(row) if texts else None) for row in rows
+            ),
+        )
 
 
 class _Texts:

@@ -49,7 +49,7 @@ class Witness(nn.Module):
                 f"The batch names samples in the shape {list(ids.shape)}, but the hidden states have {list(hidden.shape)}."
             )
         self.passes += 1
-        probed = _Probe.apply(hidden, self.table, ids.to(hidden.device))
+        probed = _Probe.apply(hidden, self.table, ids.to(hidden.device))  # type: ignore[no-untyped-call]
         return (probed, *output[1:]) if isinstance(output, tuple) else probed
 
     def nonzero(self) -> list[int]:

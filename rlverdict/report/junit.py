@@ -15,7 +15,7 @@ _ELEMENTS = {"error": "failure", "gap": "error", "warning": "system-out"}
 def render(verdict: Verdict) -> str:
     suite = ElementTree.Element("testsuite", name=printable(story.title(verdict)))
 
-    def case(check: str, name: str, element: str | None, message: str, detail: str = "") -> None:
+    def case(check: str, name: str, element: str, message: str, detail: str = "") -> None:
         own = ElementTree.SubElement(suite, "testcase", classname=f"rlverdict.{check}", name=printable(name))
         if element:
             child = ElementTree.SubElement(
@@ -32,7 +32,7 @@ def render(verdict: Verdict) -> str:
         case(finding.rule.partition(".")[0], name, element, message, ", ".join(map(str, finding.evidence)))
     for name, check in verdict.checks.items():
         if not any(f.rule.startswith(f"{name}.") and f.severity != "warning" for f in verdict.findings):
-            element = {"pass": None, "skipped": "skipped", "inconclusive": "error", "fail": "failure"}[
+            element = {"pass": "", "skipped": "skipped", "inconclusive": "error", "fail": "failure"}[
                 check.status
             ]
             reason = (

@@ -42,7 +42,7 @@ class SweepTable(msgspec.Struct, frozen=True):
     def exit_code(self) -> int:
         """That of the worst trial. A sweep that finds no finished trial has shown nothing."""
         worst = next((row.status for row in self.finished), "inconclusive")
-        return RlverdictError.exit_code if worst in ("broken", "running") else EXIT_CODES[worst]
+        return EXIT_CODES.get(worst, RlverdictError.exit_code)
 
     @property
     def summary(self) -> str:

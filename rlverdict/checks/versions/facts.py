@@ -13,12 +13,13 @@ from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.samples import with_default_version
+from rlverdict.evidence.scan import Kind
 from rlverdict.lazy import pl
 from rlverdict.policy import Versions
 from rlverdict.verdict import Citation
 from rlverdict.words import counted
 
-_KINDS = ("trajectories", "rollout", "rollout_data")
+_KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data")
 _SPANS = 400
 
 
