@@ -46,7 +46,7 @@ def alarm_rate(correlation, shift, trials, **noise):
     return alarms / trials
 
 
-def main():
+def main(scratch=None):
     print(
         "| Noise | False alarms | 5 SD caught | Smallest shift caught 90% of the time |\n| --- | --- | --- | --- |"
     )

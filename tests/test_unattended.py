@@ -61,6 +61,7 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
     )
     own = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_SERVER_API_AUTH_STRING": secret}
     client = os.environ | {"PREFECT_API_URL": server.api, "PREFECT_API_AUTH_STRING": secret}
+    bucket.put("root/README", b"")
     with running(command("serve", f"{bucket.url}/root", "--port", port), log, env=own) as process:
         wait_until_ready(process, log)
         assert f"http://127.0.0.1:{port}\n" in log.read_text()
