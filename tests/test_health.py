@@ -6,6 +6,7 @@ from tests.builders import (
     brief,
     check,
     curves,
+    drop,
     jsonl,
     rollout_data,
     rollout_sample,
@@ -113,3 +114,11 @@ def test_a_learning_rate_may_jump_where_there_is_no_restart(trial):
     assert check(trial).findings == []
     jsonl(trial / "metrics.jsonl", rows[:5] + rows[4:])
     assert brief(check(trial)) == [("health.lr-jump", 5)]
+
+
+def test_the_last_step_is_the_trainings_own(trial, baseline):
+    jsonl(trial / "metrics.jsonl", [{"step": 5, "loss": 1}, {"step": 500, "perf/time": 1}])
+    assert brief(check(trial, policy="health.planned_steps = 100")) == [("health.stopped-early", 5)]
+    Run().write(baseline)
+    drop(baseline, "metric", rollout=5)
+    assert rules(check(baseline, policy="health.planned_steps = 5")) == ["metrics.evidence-incomplete"]

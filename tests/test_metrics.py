@@ -33,7 +33,7 @@ def test_the_first_matching_tolerance_wins(trial, baseline):
 
 @pytest.mark.parametrize(("value", "status"), [(1.5, "pass"), (2.01, "pass"), (2.1, "fail"), (0.9, "fail")])
 def test_a_value_may_lie_between_several_baselines(trial, tmp_path, value, status):
-    others = [curves(tmp_path / "a", loss=[1.0]), curves(tmp_path / "b", loss=[2.0, 3.0])]
+    others = [curves(tmp_path / "a", loss=[1.0]), curves(tmp_path / "b", loss=[2.0])]
     assert check(curves(trial, loss=[value]), others).status == status
 
 
@@ -158,3 +158,33 @@ def test_band_mode_ignores_a_spike_and_finds_a_sustained_shift(trial, tmp_path):
 def test_band_mode_keeps_its_error_rates():
     assert band.alarm_rate(correlation=0.9, shift=0, trials=150) <= 0.05
     assert band.alarm_rate(correlation=0.9, shift=5, trials=50) >= 0.9
+
+
+def test_a_torn_metric_event_is_a_gap_even_in_a_log_of_metrics_alone(trial, baseline):
+    for folder in (trial, baseline):
+        Run().write(folder)
+        edit_events(folder, lambda event: event if event["type"] == "metric" else None)
+    path = trial / "events/actor_cell0_rank0.jsonl"
+    path.write_bytes(path.read_bytes()[:-30])
+    assert rules(check(trial, baseline)) == ["input.torn-record", "metrics.evidence-incomplete"]
+
+
+def test_a_short_baseline_does_not_shorten_the_comparison(trial, tmp_path):
+    others = [curves(tmp_path / "long", loss=[1] * 9), curves(tmp_path / "short", loss=[1] * 3)]
+    assert brief(check(curves(trial, loss=[1] * 3 + [9] * 6), others, WINDOW)) == [("metrics.mismatch", 8)]
+    assert brief(check(curves(trial, loss=[1] * 3), others)) == [("metrics.steps-differ", 4)]
+
+
+def test_a_restart_supersedes_the_rollout_managers_metrics_too(trial, baseline):
+    Run(seed=1).write(trial)
+    Run(rollouts=4, start_hour=12, first_id=48).write(trial)
+    Run(rollouts=4).write(baseline)
+    verdict = check(trial, baseline, 'metrics.include = "rollout/*"')
+    assert (verdict.findings, verdict.checks["metrics"].coverage["points"]) == ([], 4)
+
+
+def test_names_match_in_any_case_unless_one_file_has_both(trial, baseline):
+    assert (
+        check(curves(trial, KL=[1], kl=[2], Loss=[3]), curves(baseline, kl=[2], KL=[1], loss=[3])).status
+        == "pass"
+    )

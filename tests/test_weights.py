@@ -56,12 +56,14 @@ def test_engines(trial, settings, expected):
         (2, "inference_engine_weight_checksum", {"rollout": 3}),
         (1, "train_engine_local_weight_checksum", {"rollout": 3, "cell": 1, "rank": 0}),
         (1, "train_engine_local_weight_checksum", {"rollout": 3}),
+        (1, "train_engine_local_weight_checksum", {"rollout": 3, "rank": 1}),
+        (1, "train_engine_local_weight_checksum", {"rollout": 9}),
     ],
 )
 def test_missing_checksums_are_a_gap(trial, every, kind, where):
     Run(rollouts=10, sync_every=every).write(trial)
     drop(trial, kind, **where)
-    assert brief(check(trial)) == [("weights.evidence-incomplete", 3)]
+    assert brief(check(trial)) == [("weights.evidence-incomplete", where["rollout"])]
 
 
 def test_a_missing_file_is_reported_once_yet_weights_do_not_pass(trial):
@@ -89,3 +91,19 @@ def test_the_policy_can_demand_the_baselines_weights(trial, baseline):
     assert brief(check(trial, None, MATCH)) == [("weights.baseline-incomplete", None)]
     drop(baseline, "inference_engine_weight_checksum")
     assert brief(check(trial, baseline, MATCH)) == [("weights.baseline-incomplete", None)]
+
+
+@pytest.mark.parametrize(("gone", "step"), [(range(1, 6), 1), (range(3, 5), 3)])
+def test_syncs_that_stop_or_vanish_are_a_gap_without_a_witness(trial, gone, step):
+    Run().write(trial)
+    edit_events(trial, lambda event: event if event["type"].startswith(("inference", "metric")) else None)
+    edit_events(
+        trial, lambda e: None if e["rollout_id"] in gone and (step == 3 or "engine" in e["type"]) else e
+    )
+    assert brief(check(trial)) == [("weights.evidence-incomplete", step)]
+
+
+def test_engines_that_stay_the_same_for_no_known_reason_are_a_gap(trial):
+    Run(engines_frozen_from=2).write(trial)
+    edit_events(trial, lambda event: event if "engine_checksums" in event else None)
+    assert brief(check(trial)) == [("weights.evidence-incomplete", 2)]

@@ -191,3 +191,24 @@ def test_losing_every_sample_gives_a_small_verdict_with_the_true_count(trial):
     verdict = check(trial)
     assert (len(verdict.findings), sum(finding.count for finding in verdict.findings)) == (50, 80 * 128)
     assert len(verdict.model_dump_json()) < 100_000
+
+
+def test_advantages_of_an_id_that_the_allocation_lacks_are_a_gap(trial):
+    Run(lost={26: None}).write(trial)
+    edit_events(trial, lambda event: (event.get("witness_id_to_sample_index", {}).pop("26", 0), event)[1])
+    assert brief(check(trial)) == [(INCOMPLETE, 3)]
+
+
+def test_a_step_whose_snapshot_every_table_lacks_is_a_gap(trial):
+    Run(steps_per_rollout=2).write(trial)
+    edit_events(
+        trial, lambda e: None if e["rollout_id"] == 3 and 31 in e.get("nonzero_witness_ids", ()) else e
+    )
+    assert brief(check(trial)) == [(INCOMPLETE, 3)]
+
+
+@pytest.mark.parametrize(("cells", "expected"), [({1}, [(LOST, 0)]), (None, [])])
+def test_a_first_rollouts_loss_that_only_a_warm_up_could_explain_waits_for_the_next(trial, cells, expected):
+    Run(rollouts=2, lost={2: cells}).write(trial)
+    drop(trial, "train_group_step_end", rollout=1)
+    assert brief(check(trial)) == [*expected, (INCOMPLETE, 1)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -118,14 +118,13 @@ def assemble(series: Iterable[Series], rename: Mapping[str, str], curves: Curves
     """Fill `curves`. Parts that two folders, or two renamed metrics, disagree on are set aside."""
     new_names = {names.key(old): new for old, new in rename.items()}
     origins: dict[Key, dict[tuple[str, str], Curve]] = defaultdict(dict)
-    spellings: dict[tuple[str, Key], str] = {}
-    for model, original, folder, part in series:
-        if names.is_step_counter(original):
-            continue
-        name = new_names.get(names.key(original), original)
-        key = (model, names.key(name))
-        if spellings.setdefault((part.path, key), name) != name:  # one file has both "KL" and "kl"
-            key = (model, f"{key[1]} ({name})")
+    kept = [
+        (s, new_names.get(names.key(s.name), s.name)) for s in series if not names.is_step_counter(s.name)
+    ]
+    spellings = Counter((path, names.key(name)) for path, name in {(s.part.path, name) for s, name in kept})
+    for (model, original, folder, part), name in kept:
+        # Where one file has both "KL" and "kl", they are two metrics.
+        key = (model, name if spellings[part.path, names.key(name)] > 1 else names.key(name))
         origin = origins[key].setdefault(
             (folder, original), Curve(name, model, curves.baseline, [], original)
         )

@@ -115,14 +115,32 @@ def _relaunches(events: list[Event]) -> list[Allocation]:
 
 def _surviving(events: list[Event], relaunches: list[Allocation]) -> list[Event]:
     kept: list[Event] = []
-    pending, undone_from = list(relaunches), None
+    pending, undone_from, generating = list(relaunches), None, None
     for event in reversed(events):
         while pending and pending[-1].time > event.time:
-            rollout = pending.pop().rollout or 0
-            undone_from = rollout if undone_from is None else min(undone_from, rollout)
-        if undone_from is None or event.rollout is None or event.rollout < undone_from:
+            generating = pending.pop().rollout or 0
+            undone_from = generating if undone_from is None else min(undone_from, generating)
+        rollout = event.rollout
+        if rollout is None and undone_from is not None:
+            # The new job logs its first rollout's generation before it allocates; what is older is the old job's.
+            rollout = _generated_rollout(event)
+            if generating is not None and rollout is not None:
+                generating, rollout = None if rollout <= generating else generating, None
+        elif undone_from is not None and rollout is not None:
+            generating = None
+        if undone_from is None or rollout is None or rollout < undone_from:
             kept.append(event)
     return kept[::-1]
+
+
+def _generated_rollout(event: Event) -> int | None:
+    """The rollout manager's metrics name their rollout only as a value."""
+    if not isinstance(event, MetricEvent):
+        return None
+    step = dict(zip(event.names.split("\0"), memoryview(event.values).cast("d"), strict=True)).get(
+        "rollout/step"
+    )
+    return int(step) if step is not None and step.is_integer() else None
 
 
 def is_training(rollout: Rollout) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 REWARDS = (
     "rollout/raw_reward",
@@ -27,12 +28,13 @@ LOSSES = ("*loss",)
 LEARNING_RATES = ("lr", "*/lr", "*/lr-pg_*", "*learning_rate", "*learning-rate")
 
 _SYSTEM = re.compile(
-    r"(?<!sen)time|per_sec|throughput|memory|^_|^timing|^mem[-_/]"
+    r"(?<!sen)time|per_sec|/s(ec)?$|throughput|memory|^_|^timing|^mem[-_/]"
     r"|^(perf|performance|ray|system|profiling)[/.]|(^|[/_-])(mfu|t?flops|total_flos|elapsed|duration)($|[/_-])"
 )
 _COUNTER = re.compile(r"(^|/)(_?step|global_step)$")
 
 
+@lru_cache(maxsize=1 << 16)
 def key(name: str) -> str:
     """Names that differ only in letter case, or in spaces for underscores, are one metric."""
     return "_".join(name.lower().split())
@@ -48,6 +50,7 @@ def is_system(name: str) -> bool:
     return bool(_SYSTEM.search(key(name)))
 
 
+@lru_cache(maxsize=1 << 16)
 def is_step_counter(name: str) -> bool:
     # verl's timing_s/step is a duration.
     return bool(_COUNTER.search(key(name))) and not ("/" in name and is_system(name))

@@ -21,6 +21,7 @@ class Problem(msgspec.Struct, frozen=True, array_like=True):
     torn: bool = False
     rollout: int | None = None  # of a torn event, where enough of it is left
     at_end: bool = False
+    held_metrics: bool = False
 
 
 class Block(msgspec.Struct, array_like=True):

@@ -16,6 +16,7 @@ from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
 _START = b'{"timestamp"'
+_METRIC = re.compile(rb'"type": ?"metric"')
 _ROLLOUT = re.compile(rb'"rollout_id": ?([0-9]{1,18}),')
 
 
@@ -83,5 +84,6 @@ class _Log:
         if self._tears > limits.BAD_RECORDS:
             raise UnreadableError(f"more than {limits.BAD_RECORDS:,} events are cut off", number)
         rollout = int(match[1]) if (match := _ROLLOUT.search(piece, 0, 2048)) else None
-        problem = Problem(self._path, number, "cut off", torn=True, rollout=rollout, at_end=at_end)
+        held_metrics = _METRIC.search(piece, 0, 2048) is not None
+        problem = Problem(self._path, number, "cut off", 1, True, rollout, at_end, held_metrics)
         self._reading.scan.problems.append(problem)

@@ -76,9 +76,12 @@ class Rows:
         key = next((key for key in STEP_COLUMNS if row.get(key) is not None), None)
         if key is None:
             key = next((k for k in row if k.strip().lower() in STEP_COLUMNS and row[k] is not None), None)
-        names, values = numbers(row["data"] if isinstance(row.get("data"), dict) else row)
+        step = row.get(key)
+        if isinstance(row.get("data"), dict):
+            row |= row.pop("data")
+        names, values = numbers(row)
         if key is not None:
-            self.add(step_number(row[key]), line, names, values)
+            self.add(step_number(step), line, names, values)
         elif names:
             raise UnreadableError("the row has no step, global_step or _step")
 

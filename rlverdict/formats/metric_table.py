@@ -21,7 +21,7 @@ from rlverdict.store import Blob
 from rlverdict.words import shorten
 
 _TITLE_LINES = 1000
-_DIGIT = re.compile(r"\d")
+_NUMERIC = re.compile(r"\d|\b(nan|inf)\b", re.IGNORECASE)
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -32,6 +32,7 @@ def read(blob: Blob, reading: Reading) -> None:
     table = _Table(header, separator, source, header_line)
     try:
         for number, cells in _records(source, separator, header_line):
+            table.refuse_another_header(cells, number)
             with reading.record(blob.path, number):
                 table.add(cells, number)
         table.check_leftovers(ends_mid_line=not source.endswith(("\n", "\r")))
@@ -84,6 +85,11 @@ class _Table:
         self._last = 0
         self.rows = Rows()
 
+    def refuse_another_header(self, cells: list[str], line: int) -> None:
+        step = self._header[self._step]
+        if step in cells and len(cells) > 1 and tuple(map(str.strip, cells)) != self._header:
+            raise UnreadableError("a second header names other columns than the first", line)
+
     def add(self, cells: list[str], line: int) -> None:
         header = self._header
         names, values = self._numbers_in(cells, line)
@@ -111,7 +117,7 @@ class _Table:
                 continue
             if (value := self._numbers.read(cell, whole=place == self._step)) is not None:
                 found[name] = value
-            elif _DIGIT.search(cell) and not cells[0].lstrip().startswith("#"):
+            elif _NUMERIC.search(cell) and not cells[0].lstrip().startswith("#"):
                 self._garbled.setdefault(name, (line, cell))
         return tuple(found), array("d", found.values())
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rlverdict.checks import inputs
 from rlverdict.checks.health.facts import Vitals
+from rlverdict.checks.metrics.holes import holes
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve
@@ -19,7 +20,7 @@ def _training_curves(run: Run) -> list[Curve]:
     """The curves on the optimizer's own axis of steps."""
     curves = [curve for curve in run.curves if not names.key(curve.name).startswith(("ray/", "system"))]
     own = [curve for curve in curves if curve.is_named(["train/*"])] if run.curves.from_events else []
-    return own or curves
+    return own or [curve for curve in curves if not names.is_system(curve.name)] or curves
 
 
 def _reached(run: Run) -> Iterator[tuple[int, Citation, int | None]]:
@@ -62,6 +63,8 @@ def stopped_early(vitals: Vitals) -> list[Breach] | None:
     if not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
         return None
     (planned, source, cited), (last, where, rollout) = plan, reached
+    if any(hole.steps(curve)[1] >= planned for hole in holes(run) for curve in _training_curves(run)):
+        return None  # the last steps were taken, and the lack of their metrics is a gap of its own
     message = f"The run ends at step {last}, but {source} plans for it to reach step {planned}."
     return (
         [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last)]

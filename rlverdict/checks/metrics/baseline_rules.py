@@ -81,9 +81,7 @@ def missing(facts: Compared) -> list[Breach] | None:
         required = (
             ["train/loss", "train/grad_norm"] if trial.curves.from_events and facts.subject.baselines else []
         )
-    absent = [
-        p for p in facts.pairs.values() if not p.trial and len(p.baselines) == len(facts.usable_baselines)
-    ]
+    absent = [pair for pair in facts.pairs.values() if not pair.trial]
     breaches = [
         Breach(
             f"The baseline has the metric {pair.name}, but the trial does not.",
@@ -147,9 +145,11 @@ def _one_sided(facts: Compared, pair: Pair) -> Iterator[tuple[Curve, Integers]]:
     own, theirs = pair.trial.steps, [curve.steps for _, curve in pair.baselines]
     if all(np.array_equal(own, steps) for steps in theirs):
         return
-    due = reduce(np.intersect1d, theirs)
+    due = reduce(np.intersect1d if facts.policy.mode == "band" else np.union1d, theirs)
     lacking = np.setdiff1d(due if facts.policy.mode == "step" else due[-facts.policy.window :], own)
-    yield pair.baselines[0][1], lacking[~explained(lacking, pair.trial, facts.trial, facts.holes)]
+    lacking = lacking[~explained(lacking, pair.trial, facts.trial, facts.holes)]
+    for _, curve in pair.baselines:
+        yield curve, np.intersect1d(lacking, curve.steps)
     if facts.policy.mode == "step":
         extra = np.setdiff1d(own, np.concatenate(theirs))
         for run, curve in pair.baselines:

@@ -56,6 +56,13 @@ def joined(trial: Curve, baselines: Sequence[Curve], in_all: bool) -> pl.DataFra
     return table if in_all or not any(table.null_count().row(0)) else table.filter(_any_baseline())
 
 
+def last_window(table: pl.DataFrame, size: int) -> pl.DataFrame:
+    """The last shared points, and the baselines that have them all. One that ended sooner has no say."""
+    furthest = max(table.columns[2:], key=lambda name: table.drop_nulls(name)["step"].to_list()[-1:])
+    window = table.drop_nulls(furthest).tail(size)
+    return window.select(column.name for column in window.get_columns() if not column.has_nulls())
+
+
 def _any_baseline() -> pl.Expr:
     return pl.any_horizontal(pl.exclude("step", "trial").is_not_null())
 

@@ -41,7 +41,7 @@ def nothing_compared(facts: Compared) -> list[Breach] | None:
 @Rule(
     "metrics.evidence-incomplete",
     "gap",
-    detects="In an event log, a rollout that ended normally has no train/* metrics, though another has.",
+    detects="In an event log, a rollout that ended normally has no train/* metrics, though another has; or their event is torn.",
     matters="A NaN or a departure from the baseline in that rollout would go unseen.",
     causes="The cell that logs metrics died at that moment, or its file was not uploaded whole.",
     action="Upload the whole events folder, or read that cell's own log.",
@@ -49,9 +49,9 @@ def nothing_compared(facts: Compared) -> list[Breach] | None:
 def evidence_incomplete(facts: Compared) -> list[Breach] | None:
     return [
         Breach(
-            f"The {'baseline' if hole.run.baseline else 'trial'} has no train/* metrics for"
-            f" {span('rollout', hole.first, hole.last)}, which ended normally.",
-            [hole.run.cite(end) for end in [hole.log.rollouts[hole.first].step_end] if end],
+            f"The {'baseline' if hole.run.baseline else 'trial'} lacks train/* metrics of"
+            f" {span('rollout', hole.first, hole.last)}, which was trained.",
+            [hole.run.cite(r.step_end) for r in [hole.log.rollouts.get(hole.first)] if r and r.step_end],
             step=hole.first,
             last_step=hole.last,
             rollout=hole.first,

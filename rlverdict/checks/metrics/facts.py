@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from rlverdict.checks.metrics import band
-from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, by_step, joined
+from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, by_step, joined, last_window
 from rlverdict.checks.metrics.holes import Hole, holes
 from rlverdict.checks.rule import Subject
 from rlverdict.evidence import names
@@ -83,7 +83,7 @@ def prepare(subject: Subject) -> Compared:
                 facts.pairs.setdefault(key, new).baselines.append((run, curve))
     shared = [(pair, pair.trial) for pair in facts.pairs.values() if pair.trial]
     for pair, trial in shared:
-        table = joined(trial, [curve for _, curve in pair.baselines], in_all=policy.mode != "step")
+        table = joined(trial, [curve for _, curve in pair.baselines], in_all=policy.mode == "band")
         if policy.mode == "band" and (
             len(pair.baselines) < band.MIN_BASELINES or len(table) < band.MIN_POINTS
         ):
@@ -91,7 +91,7 @@ def prepare(subject: Subject) -> Compared:
         elif policy.mode == "band":
             pair.comparison = band.by_band(table, pair.slack, policy.false_alarm_rate / len(shared))
         elif len(table) and policy.mode == "window":
-            pair.comparison = by_means(table.tail(policy.window), pair.slack)
+            pair.comparison = by_means(last_window(table, policy.window), pair.slack)
         elif len(table):
             pair.comparison = by_step(table, pair.slack)
     return facts

@@ -1,4 +1,4 @@
-"""Rollouts of an event log that ended normally, yet have no training metrics."""
+"""Rollouts of an event log that should have training metrics, and do not."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlverdict.evidence.curves import Curve, Integers
+from rlverdict.evidence.events import MetricEvent
 from rlverdict.evidence.history import History
 from rlverdict.evidence.logged_metrics import final_metrics, is_training_metric
 from rlverdict.evidence.run import Run
@@ -34,13 +35,22 @@ class Hole:
 
 def holes(run: Run) -> list[Hole]:
     found = []
+    tears = [tear for tear in run.problems("events") if tear.held_metrics and tear.rollout is not None]
     for log in run.logs:
-        logged = {
-            n for n, rollout in log.rollouts.items() if any(map(is_training_metric, final_metrics(rollout)))
+        counts = {
+            n: sum(map(is_training_metric, final_metrics(rollout))) for n, rollout in log.rollouts.items()
         }
-        if logged:
-            bare = (n for n, rollout in log.rollouts.items() if n not in logged and rollout.normal_cells)
-            found += [Hole(run, log, first, last) for first, last in runs(bare)]
+        if not (most := max(counts.values(), default=0)):
+            continue
+        bare = {n for n, rollout in log.rollouts.items() if not counts[n] and rollout.normal_cells}
+        # A log of metrics alone has no step ends, so only the torn event shows that there was more.
+        paths = {event.path for event in log.of(MetricEvent) if is_training_metric(event)} if tears else ()
+        bare |= {
+            tear.rollout or 0
+            for tear in tears
+            if tear.path in paths and counts.get(tear.rollout or 0, 0) < most
+        }
+        found += [Hole(run, log, first, last) for first, last in runs(bare)]
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rlverdict.checks import inputs
-from rlverdict.checks.metrics.comparison import joined, values
+from rlverdict.checks.metrics.comparison import joined, last_window, values
 from rlverdict.checks.metrics.facts import Compared, Pair
 from rlverdict.checks.outcome import Figures, Outcome, Plot, Point
 from rlverdict.evidence import names
@@ -102,10 +102,8 @@ def _plot(facts: Compared, curve: Curve, pair: Pair | None, size: int) -> Plot:
     if (band := pair.comparison.band) is not None:
         steps, low, high = (column.to_numpy() for column in band.get_columns())
     else:
-        table = joined(
-            curve, [baseline for _, baseline in pair.baselines], in_all=facts.policy.mode == "window"
-        )
-        table = table.tail(facts.policy.window) if facts.policy.mode == "window" else table
+        table = joined(curve, [baseline for _, baseline in pair.baselines], in_all=False)
+        table = last_window(table, facts.policy.window) if facts.policy.mode == "window" else table
         steps, theirs = table["step"].to_numpy(), values(table)[1]
         if facts.policy.mode == "window":
             theirs = np.repeat((theirs / len(steps)).sum(axis=1, keepdims=True), len(steps), axis=1)

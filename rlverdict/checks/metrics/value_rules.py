@@ -69,7 +69,7 @@ def _bounded(facts: Compared, glob: str) -> list[Curve]:
     tuning='`[metrics.bounds."NAME"]` with `min` and `max`.',
 )
 def out_of_bounds(facts: Compared) -> list[Breach] | None:
-    breaches, applied = {}, False
+    breaches, applied = [], False
     for glob, bounds in facts.policy.bounds.items():
         low = -np.inf if bounds.min is None else bounds.min
         high = np.inf if bounds.max is None else bounds.max
@@ -83,8 +83,12 @@ def out_of_bounds(facts: Compared) -> list[Breach] | None:
                     f" {'below its minimum' if first < low else 'above its maximum'} of {limit}."
                     f" It is out of bounds at {counted(int(outside.sum()), 'step')}."
                 )
-                breaches[curve.model, curve.name, message] = at_steps(curve, steps[outside], message)
-    return list(breaches.values()) if applied else None
+                breaches.append(at_steps(curve, steps[outside], message))
+    # Overlapping bounds can report one fault twice; one finding a step keeps a waiver from hiding another.
+    distinct = {
+        (breach.model, breach.metric, breach.step, breach.last_step): breach for breach in reversed(breaches)
+    }
+    return list(distinct.values())[::-1] if applied else None
 
 
 @inputs.LIMIT_UNUSED

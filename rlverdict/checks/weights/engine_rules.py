@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import groupby, pairwise
 
 from rlverdict.checks.rule import Breach, Rule, stretches
-from rlverdict.checks.weights.facts import Checksums, Weights
+from rlverdict.checks.weights.facts import FROZEN_SYNCS, Checksums, Weights
 from rlverdict.evidence.events import EngineSync
-from rlverdict.evidence.logged_metrics import gradient_norms
 from rlverdict.evidence.run import Run
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, span
-
-_FROZEN_SYNCS = 3
 
 
 def _breach(
@@ -75,38 +69,12 @@ def engine_mismatch(checksums: Checksums) -> list[Breach] | None:
 def engine_frozen(checksums: Checksums) -> list[Breach] | None:
     breaches, judged = [], False
     for model in checksums.models:
-        steps = list(_steps(model))
-        judged |= sum(moved for *_, moved in steps) >= _FROZEN_SYNCS
-        for same, group in groupby(steps, key=lambda step: set(step[0].engines) == set(step[1].engines)):
-            repeats = [(before, sync) for before, sync, moved in group if moved]
-            if same and len(repeats) >= _FROZEN_SYNCS:
-                own = [sync for _, sync in repeats]
+        judged |= sum(bool(moved) for *_, moved in model.steps) >= FROZEN_SYNCS
+        for repeats in model.repeats():
+            if len(own := [sync for _, sync, moved in repeats if moved]) >= FROZEN_SYNCS:
                 message = f"The engines' weights did not change in {len(own)} syncs, {_when(own)}, while training went on."
                 breaches.append(_breach(checksums, model, message, own, checksums.run.cite(repeats[0][0])))
     return breaches if judged else None
-
-
-def _steps(model: Weights) -> Iterator[tuple[EngineSync, EngineSync, bool]]:
-    """Each sync with the one before, and whether the trainer is known to have moved in between."""
-    syncs = sorted(
-        model.by_rollout.values(), key=lambda sync: -math.inf if sync.rollout is None else sync.rollout
-    )
-    if model.syncs and model.syncs[0].rollout is None:
-        syncs[0] = model.syncs[0]  # the log's first sync, not that of a resumed job
-    elif syncs and syncs[0].rollout is None:
-        del syncs[0]
-    numbers = list(model.log.rollouts)
-    for before, sync in pairwise(syncs):
-        first = 0 if before.rollout is None else bisect_right(numbers, before.rollout)
-        between = numbers[first : bisect_right(numbers, sync.rollout or 0)]
-        norms = [norm for number in between for norm in gradient_norms(model.log.rollouts[number])]
-        old = {} if before.rollout is None else model.parameters.get(before.rollout, {})
-        new = model.parameters.get(sync.rollout or 0, {})
-        signs = (
-            [any(old[rank] != new[rank] for rank in shared)] if (shared := old.keys() & new.keys()) else []
-        )
-        signs += [any(0 < abs(norm) < math.inf for norm in norms)] if norms else []
-        yield before, sync, bool(signs) and all(signs)
 
 
 @Rule(

@@ -20,7 +20,7 @@ def evidence_incomplete(checksums: Checksums) -> list[Breach] | None:
     breaches = []
     for model in checksums.models:
         examined = {*model.replicas, *(sync.rollout for sync in model.syncs if sync.rollout is not None)}
-        for stretch in stretches(examined, model.lacks):
+        for stretch in stretches(examined, set(model.lacks)):
             first, last = stretch[0], stretch[-1]
             end = model.log.rollouts[first].step_end if first in model.log.rollouts else None
             breaches.append(

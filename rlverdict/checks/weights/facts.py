@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import cached_property
+from itertools import groupby, pairwise
 
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.checks.witness.completeness import reviews
 from rlverdict.evidence.events import Checksum, EngineSync
-from rlverdict.evidence.history import History, Rollout, attempt_of, is_training
+from rlverdict.evidence.history import History, Rollout, attempt_of
+from rlverdict.evidence.logged_metrics import gradient_norms
 from rlverdict.evidence.run import Run
 
+FROZEN_SYNCS = 3
 Rank = tuple[str, int]
+# Two syncs in a row, and whether the trainer moved between them, if that is known.
+Step = tuple[EngineSync, EngineSync, bool | None]
 
 
 @dataclass
@@ -32,6 +40,35 @@ class Weights:
     @property
     def by_rollout(self) -> dict[int | None, EngineSync]:
         return {sync.rollout: sync for sync in self.syncs}
+
+    def repeats(self) -> Iterator[list[Step]]:
+        """Each stretch of syncs that changed nothing."""
+        for same, group in groupby(self.steps, key=lambda step: set(step[0].engines) == set(step[1].engines)):
+            if same:
+                yield list(group)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        numbered = sorted(
+            (s for s in self.by_rollout.values() if s.rollout is not None), key=lambda s: s.rollout or 0
+        )
+        first = [sync for sync in self.syncs[:1] if sync.rollout is None]  # the log's, not a resumed job's
+        numbers = list(self.log.rollouts)
+        return [
+            (before, sync, self._moved(before, sync, numbers)) for before, sync in pairwise(first + numbered)
+        ]
+
+    def _moved(self, before: EngineSync, sync: EngineSync, numbers: list[int]) -> bool | None:
+        start = 0 if before.rollout is None else bisect_right(numbers, before.rollout)
+        between = numbers[start : bisect_right(numbers, sync.rollout or 0)]
+        norms = [norm for number in between for norm in gradient_norms(self.log.rollouts[number])]
+        old = {} if before.rollout is None else self.parameters.get(before.rollout, {})
+        new = self.parameters.get(sync.rollout or 0, {})
+        signs = (
+            [any(old[rank] != new[rank] for rank in shared)] if (shared := old.keys() & new.keys()) else []
+        )
+        signs += [any(0 < abs(norm) < math.inf for norm in norms)] if norms else []
+        return all(signs) if signs else None
 
     def rollout_of(self, sync: EngineSync) -> int:
         """A job's first sync names no rollout: it is placed at the one that it serves."""
@@ -62,22 +99,42 @@ def _weights(log: History, run: Run) -> Weights:
     weights = Weights(log, [sync for sync in log.of(EngineSync) if any(sync.engines)])
     for rollout in log.rollouts.values():
         _arrange(rollout, weights)
-    for number in _missing([sync.rollout for sync in weights.syncs if sync.rollout is not None], log):
+    _note_missing_syncs(weights)
+    _note_missing_ranks(weights)
+    if weights.lacks and (reviewed := reviews(log, run.problems("events"))):
+        whole = {review.rollout.number for review in reviewed if not review.lacks and not review.silent_cells}
+        for number in weights.lacks.keys() - whole:
+            if reviewed[0].rollout.number <= number <= reviewed[-1].rollout.number:
+                del weights.lacks[number]
+                weights.left_to_witness = True
+    return weights
+
+
+def _note_missing_syncs(weights: Weights) -> None:
+    log = weights.log
+    synced = [sync.rollout for sync in weights.syncs if sync.rollout is not None]
+    if len(synced) == 1 and weights.syncs[0].rollout is None:  # the job's first sync gives the spacing
+        synced.insert(0, min(log.rollouts) - 1)
+    job_ends = {max(log.rollouts, default=0), *(restart - 1 for restart in log.restarts)}
+    for number in _missing(synced, log) - job_ends:  # a job need not sync after its last rollout
         weights.lacks[number].append("the engines' checksums")
     for sync in weights.syncs:
         if not all(sync.engines):
             weights.lacks[weights.rollout_of(sync)].append("one engine's checksums")
-    for number in _missing(list(weights.parameters), log):
+    for repeats in weights.repeats():
+        if sum(moved is None for *_, moved in repeats) >= FROZEN_SYNCS:
+            why = "a gradient norm or the trainer's checksums, to tell why the engines' weights stay the same"
+            weights.lacks[weights.rollout_of(repeats[0][1])].append(why)
+
+
+def _note_missing_ranks(weights: Weights) -> None:
+    """Checksums that every cell lacks, so that none has fewer than its peers."""
+    log = weights.log
+    ranks = {rank for own in weights.parameters.values() for rank in own if rank[0] != "critic"}
+    partial = {number for number, own in weights.parameters.items() if not ranks <= own.keys()}
+    for number in (_missing(list(weights.parameters), log) | partial) & log.rollouts.keys():
         if len(log.rollouts[number].normal_cells) > 1:
-            weights.lacks[number].append("the replicas' checksums")
-    if weights.lacks:
-        reported = {
-            r.rollout.number for r in reviews(log, run.problems("events")) if r.lacks or r.silent_cells
-        }
-        for number in reported & weights.lacks.keys():
-            del weights.lacks[number]
-            weights.left_to_witness = True
-    return weights
+            weights.lacks[number].append("checksums of every replica")
 
 
 def _arrange(rollout: Rollout, weights: Weights) -> None:
@@ -119,27 +176,19 @@ def _precede_retry(checksums: list[Checksum], rollout: Rollout) -> bool:
     return rollout.allocation is not None and checksums[-1].time < rollout.allocation.time
 
 
-def _missing(logged: list[int], log: History) -> list[int]:
-    """The trained rollouts at which the regular spacing of `logged` calls for one more."""
+def _missing(logged: list[int], log: History) -> set[int]:
+    """The rollouts at which the regular spacing of `logged` calls for one more."""
     have = sorted(set(logged))
     steps = [later - earlier for earlier, later in pairwise(have)]
     if not steps:
-        return []
-    spacing = min(steps[:-1] or steps)  # a job may sync once more when it ends
-    if (
-        len(steps) > 1
-        and steps[-1] < spacing
-        and not steps[0] % steps[-1]
-        and len(set(steps[:-1])) == len(steps) - 1
-    ):
-        spacing = steps[-1]  # too few to call the last one an exception
-    trained = [number for number, rollout in log.rollouts.items() if is_training(rollout)] or list(
-        log.rollouts
-    )
-    due = (n for n in trained if (n - have[0]) % spacing == 0)
-    # A job need not sync after its last rollout, nor, at a wider spacing, after its first.
-    optional = {trained[-1], trained[0] if spacing > 1 else None, *(restart - 1 for restart in log.restarts)}
-    return sorted(set(due) - set(have) - optional)
+        return set()
+    # A job may sync once more when it ends, but only a settled rhythm shows that to be an exception.
+    spacing = min(steps[:-1] if len(set(steps[:-1])) < len(steps) - 1 else steps)
+    numbers = list(log.rollouts)
+    due = {number for number in numbers if (number - have[0]) % spacing == 0}
+    # Of a stretch that is absent altogether, the first is enough.
+    due |= {earlier + spacing for earlier, later in pairwise(have) if later - earlier > spacing}
+    return due - set(have) - {numbers[0] if spacing > 1 else None}
 
 
 def describe(checksums: Checksums) -> Outcome:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from rlverdict.evidence.events import Advantages, Allocation, Event, Snapshot, Source
+from rlverdict.evidence.events import Advantages, Allocation, Checksum, Event, Snapshot, Source
 from rlverdict.evidence.history import History, Rollout, attempt_of, is_training
 from rlverdict.evidence.scan import Problem
 from rlverdict.words import named
@@ -25,6 +26,10 @@ class Review:
     silent_cells: list[int] = field(default_factory=list)  # ended normally, yet wrote no snapshot
     final_is_known: bool = True
     advantages_are_whole: bool = True
+
+    @cached_property
+    def steps(self) -> Counter[Source]:
+        return Counter(checksum.source for checksum in self.rollout.of(Checksum, self.rollout.final_attempt))
 
     def lack(self, what: str, cell: int | None = None) -> None:
         self.lacks.append(what)
@@ -125,7 +130,12 @@ class _Habits:
             review.lack(f"the table {lacking[0][1]} of cell {cell}, rank {lacking[0][0].rank}", cell)
         for table, snapshots in own.items():
             due = peers[table[0].component]
-            if self._unreadable & self._paths[cell] or self._is_torn(cell, review.rollout):
+            # A checksum follows each step too, so more of them show a step whose snapshot every table lacks.
+            if (
+                review.steps[table[0]] > due
+                or self._unreadable & self._paths[cell]
+                or self._is_torn(cell, review.rollout)
+            ):
                 due = max(due, self._most[cell].get(table, 0))
             if len(snapshots) < due:
                 review.lack(f"a snapshot of cell {cell}, rank {table[0].rank}", cell)

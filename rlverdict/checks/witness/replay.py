@@ -74,8 +74,11 @@ class Replayer:
                 self._skip_to(review.rollout)
             self._advance(review)
             previous = review.rollout.number
-        if len(self._replay.reviews) == 1:  # otherwise the next rollout is a reported gap
-            self._replay.anomalies += self._warming_up
+        # No later rollout was judged. If there is one, it is a reported gap, and may have hidden a warm-up.
+        first, *later = self._replay.reviews
+        self._replay.anomalies += [
+            a for a in self._warming_up if not later or len(a.cells) < len(first.tables)
+        ]
 
     def _skip_to(self, rollout: Rollout) -> None:
         self._ledger.go_blind()
@@ -155,6 +158,8 @@ class Replayer:
                 if not flag:
                     unknown.append(sample)
         self._fresh_samples += len(samples) - unjudged
+        if (strangers := flags.keys() - samples.keys()) and not malformed:
+            review.lack(f"the allocation of {named('id', strangers)}, for which it has advantages")
         if unknown and not malformed and not (review.lacks and not review.advantages_are_whole):
             review.lack(f"the advantages of {named('sample', unknown)}")
         if not all(abs(norm) < float("inf") for norm in gradient_norms(rollout)):

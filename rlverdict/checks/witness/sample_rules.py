@@ -54,7 +54,7 @@ def unexpected_sample(traces: Traces) -> list[Breach] | None:
 
 
 def _breaches(traces: Traces, kinds: tuple[Kind, ...]) -> list[Breach] | None:
-    if not any(replay.rollouts for replay in traces.replays):
+    if not any(replay.samples or replay.anomalies for replay in traces.replays):
         return None
     return [breach for replay in traces.replays for breach in _of_model(traces, replay, kinds)]
 
