@@ -47,9 +47,7 @@ def alarm_rate(correlation, shift, trials, **noise):
 
 
 def main(scratch=None):
-    print(
-        "| Noise | False alarms | 5 SD caught | Smallest shift caught 90% of the time |\n| --- | --- | --- | --- |"
-    )
+    print("| Noise | False alarms | 5 SD caught | Smallest shift caught 90% of the time |\n| --- | --- | --- | --- |")
     cases = {f"correlation {c}": {"correlation": c} for c in (0.5, 0.8, 0.9, 0.95)}
     cases["0.8, growing fourfold"] = {"correlation": 0.8, "growth": 4}
     cases["0.8, half of it a fixed offset"] = {"correlation": 0.8, "offset": 0.5}
@@ -57,9 +55,7 @@ def main(scratch=None):
         low, high = 0.0, 16.0
         while high - low > 0.5:
             middle = (low + high) / 2
-            low, high = (
-                (low, middle) if alarm_rate(shift=middle, trials=100, **noise) >= 0.9 else (middle, high)
-            )
+            low, high = (low, middle) if alarm_rate(shift=middle, trials=100, **noise) >= 0.9 else (middle, high)
         false, caught = alarm_rate(shift=0, trials=1000, **noise), alarm_rate(shift=5, trials=300, **noise)
         print(f"| {name} | {false:.1%} | {caught:.1%} | {high:g} SD |", flush=True)
 

@@ -11,7 +11,8 @@ from tests.proxy import Proxy
 DOWNLOAD = """
 import s3fs, sys
 fs, size = s3fs.S3FileSystem(), 8 << 20
-parts = [(k, s, min(s + size, v["size"])) for k, v in fs.find(sys.argv[1], detail=True).items() for s in range(0, v["size"], size)]
+sizes = {key: info["size"] for key, info in fs.find(sys.argv[1], detail=True).items()}
+parts = [(key, start, min(start + size, end)) for key, end in sizes.items() for start in range(0, end, size)]
 for first in range(0, len(parts), 32):
     fs.cat_ranges(*map(list, zip(*parts[first : first + 32])), batch_size=8, on_error="raise")
 """
@@ -24,27 +25,26 @@ def main(scratch):
 
         def check(cache, **more):
             run = timed(
-                command("check", url, "--json"),
-                env=os.environ | {"RLVERDICT_CACHE": str(scratch / cache), **more},
+                command("check", url, "--json"), env=os.environ | {"RLVERDICT_CACHE": str(scratch / cache), **more}
             )
             assert run.findings() == FOUND, run.findings()
             return run
 
-        rounds = [
-            (timed(python(DOWNLOAD, f"{url}/events")), check(f"cache{n}"), check(f"cache{n}"))
-            for n in range(3)
-        ]
+        rounds = [(timed(python(DOWNLOAD, f"{url}/events")), check(f"cache{n}"), check(f"cache{n}")) for n in range(3)]
         download, cold, warm = map(statistics.median_low, zip(*rounds, strict=True))
         kept = sum(path.stat().st_size for path in (scratch / "cache0").iterdir())
         print(
-            f"{size:.2f} GB: check {cold.seconds:.1f} s in {cold.megabytes} MB; download {download.seconds:.1f} s, so the"
-            f" target is {2 * download.seconds + 5:.1f} s; again {warm.seconds:.1f} s; {kept / 1e6:.1f} MB of cache on disk"
+            f"{size:.2f} GB: check {cold.seconds:.1f} s in {cold.megabytes} MB;"
+            f" download {download.seconds:.1f} s, so the"
+            f" target is {2 * download.seconds + 5:.1f} s; again {warm.seconds:.1f} s;"
+            f" {kept / 1e6:.1f} MB of cache on disk"
         )
         proxy = Proxy(bucket.endpoint)
         for which in ("first", "second"):
             proxy.requests.clear()
             check("counted", AWS_ENDPOINT_URL=proxy.endpoint)
             print(
-                f"the {which} check fetched {sum(n for _, n in proxy.fetched('/events/')) / size / 1e9:.3f}x the log's bytes"
+                f"the {which} check fetched {sum(n for _, n in proxy.fetched('/events/')) / size / 1e9:.3f}x"
+                " the log's bytes"
             )
         proxy.down()

@@ -30,9 +30,7 @@ def main(scratch):
         fetch = timed(python(FETCH, f"{bucket.url}/exp/trial"))
         print(f"listing and fetching {FILES:,} files: {fetch.seconds:.0f} s", flush=True)
         check = timed(command("check", f"{bucket.url}/exp/trial", "--json"))
-        assert check.findings() == [("versions.regressed", [f"77777/{row}" for row in range(4)])], (
-            check.findings()
-        )
+        assert check.findings() == [("versions.regressed", [f"77777/{row}" for row in range(4)])], check.findings()
         tasks = server.post("/task_runs/count", {})
         print(
             f"check {check.seconds:.0f} s in {check.megabytes} MB, {check.seconds / fetch.seconds:.2f}x; {tasks} tasks"

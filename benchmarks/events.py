@@ -41,7 +41,8 @@ def main(scratch):
         read, parse, check = medians(python(READ, trial), python(PARSE, trial), direct(trial, scratch))
         assert check.findings() == FOUND, check.findings()
         print(
-            f"{name}, {size:.2f} GB: check {check.seconds:.2f} s in {check.megabytes} MB; json.loads {parse.seconds:.1f} s,"
+            f"{name}, {size:.2f} GB: check {check.seconds:.2f} s in {check.megabytes} MB;"
+            f" json.loads {parse.seconds:.1f} s,"
             f" {parse.seconds / check.seconds:.1f}x; plain read {read.seconds:.2f} s",
             flush=True,
         )
@@ -49,5 +50,6 @@ def main(scratch):
     write_log(trial, **WORKLOADS["full ring"], lost=dict.fromkeys(range(280 * 256)))
     (check,) = medians(direct(trial, scratch))
     print(
-        f"full ring, every sample lost: {check.seconds:.2f} s in {check.megabytes} MB, a verdict of {len(check.output) / 1e3:.0f} kB"
+        f"full ring, every sample lost: {check.seconds:.2f} s in {check.megabytes} MB,"
+        f" a verdict of {len(check.output) / 1e3:.0f} kB"
     )

@@ -13,12 +13,11 @@ def main(scratch):
         read, check = medians(python(READ, trial), direct(trial, scratch))
         assert check.findings() == FOUND, check.findings()
         print(
-            f"{rollouts} rollouts, {size:.1f} GB: {check.seconds:.2f} s in {check.megabytes} MB; plain read {read.seconds:.2f} s",
+            f"{rollouts} rollouts, {size:.1f} GB: {check.seconds:.2f} s in {check.megabytes} MB;"
+            f" plain read {read.seconds:.2f} s",
             flush=True,
         )
         checks.append(check)
         shutil.rmtree(trial)
     small, large = checks
-    print(
-        f"{large.seconds / small.seconds:.1f}x the time, {large.megabytes / small.megabytes:.2f}x the memory"
-    )
+    print(f"{large.seconds / small.seconds:.1f}x the time, {large.megabytes / small.megabytes:.2f}x the memory")

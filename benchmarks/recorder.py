@@ -27,14 +27,7 @@ def clocked(function, name):
 
 
 def replica(rank, meeting_place, out):
-    for name in (
-        "begin_rollout",
-        "log_metrics",
-        "end_rollout",
-        "log_engines",
-        "log_trajectories",
-        "_stepped",
-    ):
+    for name in ("begin_rollout", "log_metrics", "end_rollout", "log_engines", "log_trajectories", "_stepped"):
         setattr(Recorder, name, clocked(getattr(Recorder, name), "recorder"))
     witness.Witness.hook = clocked(witness.Witness.hook, "recorder")
     witness._Probe.backward = staticmethod(clocked(witness._Probe.backward, "recorder"))
@@ -58,7 +51,8 @@ def replica(rank, meeting_place, out):
     if not rank:
         step, own, waiting = (1000 * statistics.median(column) for column in zip(*rows, strict=True))
         print(
-            f"a step takes {step:.0f} ms, the recorder {own:.1f} ms ({own / step:.1%}), of which {waiting:.1f} ms is waiting for the other rank"
+            f"a step takes {step:.0f} ms, the recorder {own:.1f} ms ({own / step:.1%}),"
+            f" of which {waiting:.1f} ms is waiting for the other rank"
         )
 
 

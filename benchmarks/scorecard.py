@@ -49,27 +49,15 @@ def simulated(seed):
         name: dice.random() < 0.3
         for name in ("crash_tears_record", "crash_after_metrics", "warm_up", "per_token_advantages")
     }
-    shape = {
-        "ranks": dice.randint(1, 2),
-        "ring": dice.choice([64, 128, 512]),
-        "steps_per_rollout": dice.choice([1, 2]),
-    }
+    shape = {"ranks": dice.randint(1, 2), "ring": dice.choice([64, 128, 512]), "steps_per_rollout": dice.choice([1, 2])}
     return Run(
-        seed,
-        rollouts,
-        cells=cells,
-        crashes=crashes,
-        zero_advantage_rate=dice.choice([0, 0.3]),
-        **shape,
-        **chances,
+        seed, rollouts, cells=cells, crashes=crashes, zero_advantage_rate=dice.choice([0, 0.3]), **shape, **chances
     )
 
 
 def accusations(trial):
     """Any finding is a false alarm, but for the torn record that a simulated crash really leaves."""
-    return [
-        finding.rule for finding in rlverdict.check(trial).findings if finding.rule != "input.torn-record"
-    ]
+    return [finding.rule for finding in rlverdict.check(trial).findings if finding.rule != "input.torn-record"]
 
 
 def main(folder):
@@ -80,9 +68,7 @@ def main(folder):
         if (found := accusations(trial))
     ]
     print(f"False alarms: {len(misses)} of {HEALTHY_REAL} healthy real runs.\n", flush=True)
-    print(
-        "| Fault | Caught | Rule | Rollouts late | Verdict | Other rules |\n| --- | --- | --- | --- | --- | --- |"
-    )
+    print("| Fault | Caught | Rule | Rollouts late | Verdict | Other rules |\n| --- | --- | --- | --- | --- | --- |")
     for fault in train.FAULTS:
         (rule, injected), delays, statuses, others = EXPECTED[fault], [], set(), set()
         for seed in SEEDS:
@@ -108,11 +94,7 @@ def main(folder):
         simulated(seed).write(trial := folder / "simulated")
         misses += [f"false alarm, simulated, seed {seed}: {found}"] if (found := accusations(trial)) else []
         shutil.rmtree(trial)
-    print(
-        f"\nFalse alarms: {len(misses) - before} of {HEALTHY_SIMULATED:,} healthy simulated runs.",
-        *misses,
-        sep="\n",
-    )
+    print(f"\nFalse alarms: {len(misses) - before} of {HEALTHY_SIMULATED:,} healthy simulated runs.", *misses, sep="\n")
     return bool(misses)
 
 

@@ -17,10 +17,7 @@ TRIALS = 1000
 def main(scratch):
     Run().write(trial := scratch / "trial")
     port, log = services.free_port(), scratch / "serve.log"
-    with (
-        minio(scratch) as bucket,
-        services.running(command("serve", f"{bucket.url}/served", "--port", port), log),
-    ):
+    with minio(scratch) as bucket, services.running(command("serve", f"{bucket.url}/served", "--port", port), log):
         services.eventually(lambda: "Ready." in log.read_text())
         os.environ["PREFECT_API_URL"] = api = f"http://127.0.0.1:{port}/api"
         services.Prefect(api).finished("sweep")
@@ -40,11 +37,7 @@ def main(scratch):
         content = {"metrics.jsonl": b'{"step":1,"loss":1}\n', "_SUCCESS": b""}
         upload_many(
             bucket,
-            [
-                (f"swept/exp{n % 20}/trial{n}/{name}", data)
-                for n in range(TRIALS)
-                for name, data in content.items()
-            ],
+            [(f"swept/exp{n % 20}/trial{n}/{name}", data) for n in range(TRIALS) for name, data in content.items()],
         )
         root = f"{bucket.url}/swept"
         print(
@@ -57,7 +50,8 @@ def main(scratch):
         timed(command("sweep", root), env=os.environ | {"AWS_ENDPOINT_URL": proxy.endpoint})
         proxy.down()
         print(
-            f"a sweep of {TRIALS:,} current trials: {sweep.seconds:.1f} s; {len(proxy.requests):,} requests, {len(proxy.fetched('metrics'))} for artifacts"
+            f"a sweep of {TRIALS:,} current trials: {sweep.seconds:.1f} s;"
+            f" {len(proxy.requests):,} requests, {len(proxy.fetched('metrics'))} for artifacts"
         )
         usage, notified = medians(command("--help"), command("notify", url))
         print(f"--help {usage.seconds:.2f} s; notify {notified.seconds:.2f} s")

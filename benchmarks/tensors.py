@@ -24,8 +24,7 @@ def write_batch(path, generator):
     versions = torch.where(generated, 4 + (place >= update), -1) * attended
     tensors = {"input_ids": place.repeat(ROWS, 1), "loss_mask": generated, "versions": versions}
     torch.save(
-        {k: v.int() for k, v in tensors.items()} | {"attention_mask": attended, "rewards": torch.rand(ROWS)},
-        path,
+        {k: v.int() for k, v in tensors.items()} | {"attention_mask": attended, "rewards": torch.rand(ROWS)}, path
     )
 
 
@@ -69,11 +68,7 @@ def main(scratch):
                     pass
 
     works = [
-        [
-            lambda n=n: ours(folder.parent, scratch / f"out{n}"),
-            lambda: plain_loop(folder.parent, scratch),
-            read,
-        ]
+        [lambda n=n: ours(folder.parent, scratch / f"out{n}"), lambda: plain_loop(folder.parent, scratch), read]
         for n in range(3)
     ]
     own, loop, plain = map(statistics.median, zip(*(map(seconds, turn) for turn in works), strict=True))
@@ -83,5 +78,6 @@ def main(scratch):
     )
     assert all(wanted.items() <= record.items() for wanted, record in zip(expected, written, strict=True))
     print(
-        f"{FILES * ROWS * WIDTH / 1e6:.0f}M tokens: {own:.2f} s; plain loop {loop:.1f} s, {loop / own:.1f}x; plain read {plain:.2f} s"
+        f"{FILES * ROWS * WIDTH / 1e6:.0f}M tokens: {own:.2f} s; plain loop {loop:.1f} s,"
+        f" {loop / own:.1f}x; plain read {plain:.2f} s"
     )

@@ -25,9 +25,7 @@ def main() -> None:
         body="{{ event.payload.headline }}\n{{ event.payload.report }}",
     )
     # Add rlverdict.verdict.inconclusive to hear of those too.
-    trigger = EventTrigger(
-        expect={"rlverdict.verdict.fail"}, match={"prefect.resource.id": "rlverdict.trial.*"}
-    )
+    trigger = EventTrigger(expect={"rlverdict.verdict.fail"}, match={"prefect.resource.id": "rlverdict.trial.*"})
     with suppress(ValueError):  # there is none yet
         Automation.read(name=NAME).delete()
     Automation(name=NAME, trigger=trigger, actions=[notification]).create()

@@ -54,35 +54,27 @@ class Transformer(nn.Module):
         super().__init__()
         self.tokens = nn.Embedding(NO_ANSWER + 1, WIDTH)
         self.places = nn.Parameter(torch.randn(8, WIDTH))
-        layer = nn.TransformerEncoderLayer(
-            WIDTH, 4, 4 * WIDTH, dropout=0.0, batch_first=True, norm_first=True
-        )
+        layer = nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, dropout=0.0, batch_first=True, norm_first=True)
         self.layers = nn.TransformerEncoder(layer, 2, nn.LayerNorm(WIDTH), enable_nested_tensor=False)
         self.head = nn.Linear(WIDTH, DIGITS)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """For each place, the log-probabilities of the next digit."""
         causal = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1])
-        hidden = self.layers(
-            self.tokens(tokens) + self.places[: tokens.shape[1]], mask=causal, is_causal=True
-        )
+        hidden = self.layers(self.tokens(tokens) + self.places[: tokens.shape[1]], mask=causal, is_causal=True)
         return torch.log_softmax(self.head(hidden), dim=-1)
 
 
 class Job:
     """One replica of one job. Resuming builds a new one from the checkpoint."""
 
-    def __init__(
-        self, out: str, seed: int, fault: str | None, checkpoint: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, out: str, seed: int, fault: str | None, checkpoint: dict[str, Any] | None = None) -> None:
         torch.manual_seed(seed)
         self.seed, self.fault, self.rank = seed, fault, dist.get_rank()
         self.model, self.engine = Transformer(), Transformer().requires_grad_(False)
         self.weights = list(self.model.parameters())
         self.optimizer = torch.optim.AdamW(self.weights, lr=1e-3)
-        self.schedule = torch.optim.lr_scheduler.LambdaLR(
-            self.optimizer, lambda step: 1 - 0.7 * step / ROLLOUTS
-        )
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda step: 1 - 0.7 * step / ROLLOUTS)
         self.recorder = Recorder(out, self.model, self.optimizer, ring_size=4096)
         self.position = self.version = self.engine_version = 0  # position: the rollouts of data drawn so far
         if checkpoint:
@@ -160,9 +152,7 @@ class Job:
     def backward(self, rollout: int, samples: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Accumulate one attempt's gradients. Returns the loss, and the trainer-against-engine gap."""
         groups = batch["rewards"].view(-1, GROUP)
-        advantages = (
-            (groups - groups.mean(1, keepdim=True)) / (groups.std(1, keepdim=True) + 1e-6)
-        ).flatten()
+        advantages = ((groups - groups.mean(1, keepdim=True)) / (groups.std(1, keepdim=True) + 1e-6)).flatten()
         weights = advantages[:, None] * batch["loss_mask"][:, 1:] / (len(samples) * len(GENERATED))
         if self.fault == "drop-sample" and rollout == FAULT_AT and self.rank == 0:
             weights[advantages.abs().argmax()] = 0
@@ -174,9 +164,7 @@ class Job:
                 contextlib.nullcontext() if averages else self.replica.no_sync(),
                 self.recorder.batch(samples[rows], advantages[rows]),
             ):
-                logprobs = self.replica(tokens[:, :-1]).gather(2, tokens[:, 1:, None].clamp(max=DIGITS - 1))[
-                    ..., 0
-                ]
+                logprobs = self.replica(tokens[:, :-1]).gather(2, tokens[:, 1:, None].clamp(max=DIGITS - 1))[..., 0]
                 loss = -(weights[rows] * logprobs).sum()
                 loss.backward()
             total += loss.detach()
@@ -232,8 +220,7 @@ def replica(rank: int, meeting_place: str, out: str, seed: int, fault: str | Non
     job.recorder.finish()
     if rank == 0:
         print(
-            "  mean reward, every fifth rollout:",
-            " ".join(f"{reward:.2f}" for reward in rewards[::5] + rewards[-1:]),
+            "  mean reward, every fifth rollout:", " ".join(f"{reward:.2f}" for reward in rewards[::5] + rewards[-1:])
         )
     dist.destroy_process_group()
 
@@ -245,8 +232,7 @@ def launch(target: Any, *arguments: object) -> int:
     with tempfile.TemporaryDirectory() as folder:
         place = Path(folder, "meet").as_uri()
         processes = [
-            context.Process(target=target, args=(rank, place, *arguments), daemon=True)
-            for rank in range(REPLICAS)
+            context.Process(target=target, args=(rank, place, *arguments), daemon=True) for rank in range(REPLICAS)
         ]
         for process in processes:
             process.start()

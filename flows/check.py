@@ -43,11 +43,7 @@ def _run_name() -> str:
 
 
 @flow(
-    name="rlverdict-check",
-    flow_run_name=_run_name,
-    task_runner=runner.task_runner(),
-    persist_result=False,
-    retries=0,
+    name="rlverdict-check", flow_run_name=_run_name, task_runner=runner.task_runner(), persist_result=False, retries=0
 )
 def check_trial(
     trial: str,
@@ -67,20 +63,12 @@ def check_trial(
     except RlverdictError as error:
         return ending.without_result(error)
     _tag([*tags, f"verdict:{verdict.status}"])
-    return ending.concluded(
-        _STATES[verdict.status], verdict.headline, verdict, failed=verdict.status == "fail"
-    )
+    return ending.concluded(_STATES[verdict.status], verdict.headline, verdict, failed=verdict.status == "fail")
 
 
 def verdict_of(request: Request) -> Verdict:
     """Run the flow. Raises only if there is no verdict."""
-    arguments = (
-        list(request.baselines) or None,
-        request.policy,
-        request.out,
-        request.root,
-        request.keep_baselines,
-    )
+    arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
     return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
 
 
@@ -108,14 +96,10 @@ def _scan(plan: Plan) -> dict[str, Scan]:
 
 def _check(plan: Plan, scans: dict[str, Scan]) -> dict[str, Judged]:
     calls = [(job, job.inputs(scans)) for job in work.jobs(plan)]
-    judged = {
-        job.check: Judged.of(outcome) for job, inputs in calls if (outcome := work.blocked(job, inputs))
-    }
+    judged = {job.check: Judged.of(outcome) for job, inputs in calls if (outcome := work.blocked(job, inputs))}
     calls = [(job, inputs) for job, inputs in calls if job.check not in judged]
     for (job, _), result in zip(calls, _results(run_check, Judged, calls, len(calls)), strict=True):
-        judged[job.check] = (
-            result if isinstance(result, Judged) else Judged.of(work.failed_check(job, result))
-        )
+        judged[job.check] = result if isinstance(result, Judged) else Judged.of(work.failed_check(job, result))
     return judged
 
 
@@ -129,9 +113,7 @@ def _results(
         for call in calls:
             running.extend(counted(task).submit(*each) for each in islice(waiting, at_once - len(running)))
             result = _result(running.popleft())
-            if not isinstance(
-                result, kind | BaseException
-            ):  # Prefect hands back an entry that has lost its content
+            if not isinstance(result, kind | BaseException):  # Prefect hands back an entry that has lost its content
                 result = _result(counted(task.with_options(refresh_cache=True)).submit(*call))
             yield result
     finally:

@@ -30,9 +30,7 @@ def concluded(name: str, message: str, result: object, failed: bool = False) -> 
 
 def without_result(error: RlverdictError) -> State[Any]:
     return Failed(
-        name="Refused" if isinstance(error, UsageError) else "Broken",
-        message=printable(str(error)),
-        data=error,
+        name="Refused" if isinstance(error, UsageError) else "Broken", message=printable(str(error)), data=error
     )
 
 

@@ -19,18 +19,13 @@ def workers() -> int:
 
 
 def task_runner() -> TaskRunner[Any]:
-    engine, address = (
-        os.environ.get("RLVERDICT_RUNNER", "threads"),
-        os.environ.get("RLVERDICT_RUNNER_ADDRESS"),
-    )
+    engine, address = (os.environ.get("RLVERDICT_RUNNER", "threads"), os.environ.get("RLVERDICT_RUNNER_ADDRESS"))
     if engine not in _ENGINES:
         raise UsageError(f"RLVERDICT_RUNNER is {engine!r}; give {', '.join(_ENGINES)}.")
     try:
         runner: TaskRunner[Any] = _ENGINES[engine](address or None)
     except ImportError:
-        raise UsageError(
-            f"RLVERDICT_RUNNER={engine} needs rlverdict's extra: pip install '.[{engine}]'."
-        ) from None
+        raise UsageError(f"RLVERDICT_RUNNER={engine} needs rlverdict's extra: pip install '.[{engine}]'.") from None
     return runner
 
 

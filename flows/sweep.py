@@ -42,6 +42,4 @@ def sweep_store(
 
 
 def table_of(root: str, policy: str | None, quiet_seconds: float, concurrency: int) -> SweepTable:
-    return ending.result_of(
-        sweep_store(root, policy, quiet_seconds, concurrency, return_state=True), SweepTable
-    )
+    return ending.result_of(sweep_store(root, policy, quiet_seconds, concurrency, return_state=True), SweepTable)

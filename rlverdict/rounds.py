@@ -22,9 +22,7 @@ def until_stable(round_: Callable[[], T]) -> T:
             return round_()
         except InputsChangedError as error:
             if not (left := left - 1):
-                raise InputsChangedError(
-                    f"{error} That happened {_ROUNDS} times; is the job still running?"
-                ) from None
+                raise InputsChangedError(f"{error} That happened {_ROUNDS} times; is the job still running?") from None
 
 
 def retrying(step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

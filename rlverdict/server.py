@@ -23,9 +23,7 @@ class ServerError(RlverdictError):
 def configured_api() -> str | None:
     url = prefect_setting("PREFECT_API_URL")
     if url and ("@" in url or not url.startswith(("http://", "https://"))):
-        raise UsageError(
-            "PREFECT_API_URL must be an http or https URL; credentials go in PREFECT_API_AUTH_STRING."
-        )
+        raise UsageError("PREFECT_API_URL must be an http or https URL; credentials go in PREFECT_API_AUTH_STRING.")
     return url and url.rstrip("/")
 
 

@@ -20,9 +20,7 @@ def retry_delays() -> list[float]:
     except ValueError:
         delays = [-1]
     if len(delays) > 50 or not all(0 <= delay <= 86400 for delay in delays):
-        raise UsageError(
-            f"RLVERDICT_RETRY_DELAYS is {text!r}; give up to 50 waits in seconds, as in 1,2,4,8."
-        )
+        raise UsageError(f"RLVERDICT_RETRY_DELAYS is {text!r}; give up to 50 waits in seconds, as in 1,2,4,8.")
     return delays
 
 

@@ -34,9 +34,7 @@ def publish_verdict(plan: Plan, conclusion: Conclusion) -> None:
     publish.publish(plan, conclusion)
 
 
-@task(
-    name="announce", task_run_name="announce verdict", persist_result=False, retries=2, retry_delay_seconds=1
-)
+@task(name="announce", task_run_name="announce verdict", persist_result=False, retries=2, retry_delay_seconds=1)
 def announce(plan: Plan, conclusion: Conclusion) -> None:
     verdict, report = conclusion.verdict, locations.join(plan.out, "report.html")
     create_markdown_artifact(

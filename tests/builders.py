@@ -25,10 +25,7 @@ def curves(folder, first_step=1, **series):
     """metrics.jsonl, with `__` in a name standing for a slash."""
     names = [name.replace("__", "/") for name in series]
     rows = enumerate(zip(*series.values(), strict=True), first_step)
-    jsonl(
-        folder / "metrics.jsonl",
-        ({"step": step, **dict(zip(names, values, strict=True))} for step, values in rows),
-    )
+    jsonl(folder / "metrics.jsonl", ({"step": step, **dict(zip(names, values, strict=True))} for step, values in rows))
     return folder
 
 
@@ -65,9 +62,7 @@ def batch(rows, left_pad=False):
 
     def pad(values, dtype=torch.int32):
         fill = [[0] * (width - len(row)) for row in values]
-        return torch.tensor(
-            [f + r if left_pad else r + f for f, r in zip(fill, values, strict=True)], dtype=dtype
-        )
+        return torch.tensor([f + r if left_pad else r + f for f, r in zip(fill, values, strict=True)], dtype=dtype)
 
     return {
         "input_ids": pad([list(range(1, len(row) + 1)) for row in tokens]),
@@ -120,9 +115,7 @@ def tensorboard(folder, points, suffix=""):
 
 
 def scan(kind, path, data, chunk=1 << 20):
-    return registry.scan(
-        kind, [Blob(path, len(data), (data[i : i + chunk] for i in range(0, len(data), chunk)))]
-    )
+    return registry.scan(kind, [Blob(path, len(data), (data[i : i + chunk] for i in range(0, len(data), chunk)))])
 
 
 def check(trial, baseline=None, policy=None):

@@ -16,9 +16,7 @@ def loop(rank, out, make, dtype):
     optimizers, own = [make(model.parameters()) for model in models], list(models[0].parameters())
     recorder = Recorder(out, models[0], optimizers[0], ring_size=32)
     watched, plain = map(DistributedDataParallel, models)
-    for rollout in range(
-        12
-    ):  # the ring comes round, and ids go from trained samples to ones of zero advantage
+    for rollout in range(12):  # the ring comes round, and ids go from trained samples to ones of zero advantage
         samples = torch.arange(8) + 8 * rollout
         recorder.begin_rollout(rollout, samples)
         for part, rows in enumerate(samples.chunk(2)[rank].chunk(2)):
@@ -27,10 +25,7 @@ def loop(rank, out, make, dtype):
                 for replica in () if part else (watched, plain):
                     stack.enter_context(replica.no_sync())
                 assert torch.equal(
-                    *(
-                        backward(replica, int(rows[0]), advantages * (rows != 74))
-                        for replica in (watched, plain)
-                    )
+                    *(backward(replica, int(rows[0]), advantages * (rows != 74)) for replica in (watched, plain))
                 )
         assert all(torch.equal(a.grad, b.grad) for a, b in zip(own, plain.parameters(), strict=True))
         for optimizer in optimizers:

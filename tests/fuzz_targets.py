@@ -80,11 +80,7 @@ def seeds(name):
         folder = Path(scratch)
         if name == "events":
             Simulated(rollouts=2, samples=2, ring=24, ranks=1, tensors=1, first_id=505).write(folder)
-            lines = [
-                line
-                for path in sorted(folder.glob("events/*"))
-                for line in path.read_bytes().splitlines(True)
-            ]
+            lines = [line for path in sorted(folder.glob("events/*")) for line in path.read_bytes().splitlines(True)]
             wide = next(line for line in lines if b"stale_ids" in line).split(b'"nonzero')[0]
             lists = b'"nonzero_witness_ids":[509,510,511,512,513,1024,1025],"stale_ids":[2046,2047,2048,2049,0,1]}\n'
             return [*lines, (wide + lists) * 2, b"".join(lines[:4])]

@@ -53,9 +53,7 @@ class Proxy:
 
     def action_for(self, request):
         with self.lock:
-            fault = next(
-                (f for f in self.faults if f.fired < f.times and re.search(f.request, request)), None
-            )
+            fault = next((f for f in self.faults if f.fired < f.times and re.search(f.request, request)), None)
             if fault is None:
                 return None
             fault.fired += 1
@@ -101,9 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
                 reply = upstream.getresponse()
                 status, content = reply.status, reply.read()
                 headers = [
-                    (k, v)
-                    for k, v in reply.getheaders()
-                    if k.lower() not in ("transfer-encoding", "connection")
+                    (k, v) for k, v in reply.getheaders() if k.lower() not in ("transfer-encoding", "connection")
                 ]
                 headers += [] if reply.getheader("Content-Length") else [("Content-Length", len(content))]
         proxy.requests.append((request, len(content)))

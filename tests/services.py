@@ -16,9 +16,7 @@ from rlverdict.operate.children import child, stop
 
 REPOSITORY = Path(__file__).parent.parent
 ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-5f1c9a"
-MINIO = shutil.which(
-    "minio", path=os.pathsep.join([str(REPOSITORY / ".tools/minio/bin"), os.environ["PATH"]])
-)
+MINIO = shutil.which("minio", path=os.pathsep.join([str(REPOSITORY / ".tools/minio/bin"), os.environ["PATH"]]))
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 ISOLATED = {
     "DO_NOT_TRACK": "1",
@@ -138,9 +136,7 @@ class Prefect:
 
     def runs(self, name):
         """The flow runs of this name, oldest first."""
-        return self.post(
-            "/flow_runs/filter", {"flow_runs": {"name": {"any_": [name]}}, "sort": "START_TIME_ASC"}
-        )
+        return self.post("/flow_runs/filter", {"flow_runs": {"name": {"any_": [name]}}, "sort": "START_TIME_ASC"})
 
     def finished(self, name, count=1):
         def ended():
@@ -155,11 +151,7 @@ class Prefect:
         def recorded():
             found = self.post("/task_runs/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
             ended = all(task["state_type"] in ("COMPLETED", "FAILED") for task in found)
-            return (
-                ended
-                and any(task["name"] == last for task in found)
-                and {task["name"]: task for task in found}
-            )
+            return ended and any(task["name"] == last for task in found) and {task["name"]: task for task in found}
 
         return eventually(recorded)
 
@@ -172,9 +164,7 @@ def prefect_server(home):
     from rlverdict.settings import prefect_defaults
 
     port = free_port()
-    environment = (
-        os.environ | prefect_defaults() | {"PREFECT_HOME": str(home), "PREFECT_SERVER_UI_ENABLED": "false"}
-    )
+    environment = os.environ | prefect_defaults() | {"PREFECT_HOME": str(home), "PREFECT_SERVER_UI_ENABLED": "false"}
     command = ["prefect", "--no-prompt", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
     api = f"http://127.0.0.1:{port}/api"
     with child(command, environment | {"PREFECT_API_URL": api}, home / "server.log"):
@@ -186,12 +176,7 @@ def prefect_server(home):
 def chromium():
     from playwright.sync_api import sync_playwright
 
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*quiet, only_loopback])

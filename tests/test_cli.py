@@ -12,18 +12,12 @@ from tests.services import REPOSITORY
 from tests.simulator import Run
 
 
-@pytest.mark.parametrize(
-    ("series", "code"), [({"loss": [1]}, 0), ({"loss": [None]}, 1), ({"step_time": [1]}, 3)]
-)
+@pytest.mark.parametrize(("series", "code"), [({"loss": [1]}, 0), ({"loss": [None]}, 1), ({"step_time": [1]}, 3)])
 def test_exit_codes_and_outputs(trial, series, code):
     done = cli("check", curves(trial, **series), "--direct", "--json")
     assert (done.returncode, done.stderr) == (code, "")
     assert json.loads(done.stdout) == json.loads((trial / "rlverdict/verdict.json").read_text())
-    assert {path.name for path in trial.glob("rlverdict/[a-z]*")} == {
-        "verdict.json",
-        "report.html",
-        "junit.xml",
-    }
+    assert {path.name for path in trial.glob("rlverdict/[a-z]*")} == {"verdict.json", "report.html", "junit.xml"}
 
 
 def test_wrong_usage_exits_2_and_an_unwritable_output_4(trial, tmp_path):
@@ -48,10 +42,7 @@ def test_wrong_usage_exits_2_and_an_unwritable_output_4(trial, tmp_path):
 def test_what_a_command_does_not_import(trial, arguments, unwanted):
     Run().write(trial)
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "rlverdict", *arguments],
-        cwd=trial,
-        capture_output=True,
-        text=True,
+        [sys.executable, "-X", "importtime", "-m", "rlverdict", *arguments], cwd=trial, capture_output=True, text=True
     )
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert done.returncode == 0 and "typer" in imported and not imported & unwanted
@@ -60,9 +51,7 @@ def test_what_a_command_does_not_import(trial, arguments, unwanted):
 def test_a_large_log_read_in_several_processes_gives_the_same_verdict(trial):
     Run(rollouts=3, ring=1 << 18, lost={9: {1}}).write(trial)
     assert sum(path.stat().st_size for path in trial.glob("events/*")) > 32 << 20
-    assert json.loads(cli("check", trial, "--direct", "--json").stdout) == check(trial).model_dump(
-        mode="json"
-    )
+    assert json.loads(cli("check", trial, "--direct", "--json").stdout) == check(trial).model_dump(mode="json")
 
 
 def test_explain():
@@ -77,12 +66,12 @@ def test_trace_follows_a_sample_from_allocation_to_staleness(trial):
     output = cli("trace", trial, "--sample", 17).stdout
     expected = [
         "version 2, then 3; 2 tokens in its loss; reward 0.75.  rollout_data/2.pt",
-        "Given witness id 17, in an attempt that was discarded.  events/main.jsonl:",
+        "Given witness id 17, in an attempt that was discarded, so it should never show.  events/main.jsonl:",
         "Given witness id 25, in the final attempt.",
         "Advantage ",
         "id 25 shows in cell 0.",
         "id 25 does not show in cell 1.  events/actor_cell1_rank0.jsonl:",
-        "Id 25 went stale",
+        "id 25 went stale",
     ]
     assert re.search(".*".join(map(re.escape, expected)), output, re.DOTALL), output
     assert cli("trace", trial, "--sample", 9999).returncode == 2
@@ -108,7 +97,5 @@ def test_init_writes_a_policy_that_notices_evidence_going_missing(trial):
 
 def test_every_policy_in_the_docs_is_valid():
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
-    blocks = [
-        block for page in pages for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)
-    ]
+    blocks = [block for page in pages for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert len([policy_file.parse(block, "docs") for block in blocks]) >= 2

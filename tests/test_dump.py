@@ -22,43 +22,24 @@ def records(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-@given(
-    arrays(np.int8, st.tuples(st.just(3), st.integers(0, 4), st.integers(0, 12)), elements=st.integers(0, 2))
-)
+@given(arrays(np.int8, st.tuples(st.just(3), st.integers(0, 4), st.integers(0, 12)), elements=st.integers(0, 2)))
 def test_the_array_operations_equal_a_loop_over_tokens(tensors):
     runs = version_runs(*tensors)
     for row, (attention, loss, versions) in enumerate(zip(*tensors.tolist(), strict=True)):
-        tokens = [
-            (mask == 1, version)
-            for seen, mask, version in zip(attention, loss, versions, strict=True)
-            if seen
-        ]
-        rle = [
-            (version, len(list(run))) for version, run in groupby(v for generated, v in tokens if generated)
-        ]
+        tokens = [(mask == 1, version) for seen, mask, version in zip(attention, loss, versions, strict=True) if seen]
+        rle = [(version, len(list(run))) for version, run in groupby(v for generated, v in tokens if generated)]
         assert list(zip(runs.versions[row], runs.counts[row], strict=True)) == rle
-        assert [bool(i % 2) for i, n in enumerate(runs.stretches[row]) for _ in range(n)] == [
-            g for g, _ in tokens
-        ]
+        assert [bool(i % 2) for i, n in enumerate(runs.stretches[row]) for _ in range(n)] == [g for g, _ in tokens]
 
 
-@pytest.mark.parametrize(
-    ("name", "encode", "left_pad"), [("7.pt", saved, False), ("7.safetensors", save, True)]
-)
+@pytest.mark.parametrize(("name", "encode", "left_pad"), [("7.pt", saved, False), ("7.safetensors", save, True)])
 def test_check_writes_areals_records_and_a_table(trial, tmp_path, name, encode, left_pad):
     tensors = batch(ROWS, left_pad) | {"original_rewards": torch.tensor([4, 5, 6], dtype=torch.bfloat16)}
     write(trial / "trajectories" / name, encode(tensors))
     rlverdict.check(trial, out=(out := tmp_path / "out"))
     first, second = records(out / "rollout/3/7.jsonl")
     assert list(first.items()) == [
-        *{
-            "task_id": 7,
-            "sample_idx": 0,
-            "seqlen": 7,
-            "prompt_len": 2,
-            "head_version": 2,
-            "tail_version": 3,
-        }.items(),
+        *{"task_id": 7, "sample_idx": 0, "seqlen": 7, "prompt_len": 2, "head_version": 2, "tail_version": 3}.items(),
         *{"version_rle": [[2, 3], [3, 1]], "reward": 0.0}.items(),
         ("segments", [{"role": role, "len": length} for role, length in SEGMENTS]),
         ("original_reward", 4.0),
@@ -77,10 +58,7 @@ def test_a_tokenizer_adds_the_text_with_special_tokens(trial, tmp_path):
         ("single_word", "lstrip", "rstrip", "normalized"), False
     )
     model = {"type": "WordLevel", "vocab": {word: i for i, word in enumerate(words)}, "unk_token": "?"}
-    write(
-        tmp_path / "tok/tokenizer.json",
-        json.dumps({"version": "1.0", "added_tokens": [special], "model": model}),
-    )
+    write(tmp_path / "tok/tokenizer.json", json.dumps({"version": "1.0", "added_tokens": [special], "model": model}))
     write(trial / "trajectories/7.pt", saved(batch(ROWS, left_pad=True)))
     assert cli("dump", trial, "--out", tmp_path / "out", "--tokenizer", tmp_path / "tok").returncode == 0
     first, second = records(tmp_path / "out/rollout/3/7.jsonl")
@@ -105,9 +83,7 @@ def test_dump_refuses_what_it_cannot_do(trial, tmp_path):
         return done.returncode, done.stderr
 
     assert dump()[0] == 2
-    write(
-        trial / "trajectories/7.safetensors", save({k: v for k, v in batch(ROWS).items() if k != "versions"})
-    )
+    write(trial / "trajectories/7.safetensors", save({k: v for k, v in batch(ROWS).items() if k != "versions"}))
     code, message = dump()
     assert code == 2 and "--default-version" in message and not (tmp_path / "out").exists()
     assert dump("--default-version", 4, out=trial)[0] == 2

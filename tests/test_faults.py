@@ -39,11 +39,7 @@ def test_503s_resets_and_cut_connections_are_retried(url, prefect, bucket, proxy
     assert cli("check", url).returncode == 1
     assert lost(bucket.verdict(name)) == LOST_9 and [fault.fired for fault in faults] == [4] * 4
     tasks = prefect.tasks(*prefect.finished(name))
-    assert (
-        tasks["scan trial/events/actor_cell1_rank0.jsonl"]["run_count"]
-        == tasks["publish verdict"]["run_count"]
-        == 2
-    )
+    assert tasks["scan trial/events/actor_cell1_rank0.jsonl"]["run_count"] == tasks["publish verdict"]["run_count"] == 2
 
 
 def test_the_store_goes_down_and_comes_back(url, prefect, bucket, proxy, name, monkeypatch):
@@ -114,9 +110,7 @@ def test_after_a_kill_during_a_scan_the_finished_tasks_are_reused(url, prefect, 
     assert bucket.verdict(name) is None
     proxy.requests.clear()
     assert cli("check", url).returncode == 1
-    assert [request.rpartition("/")[2] for request, _ in proxy.fetched("/events/")] == [
-        "actor_cell1_rank0.jsonl"
-    ]
+    assert [request.rpartition("/")[2] for request, _ in proxy.fetched("/events/")] == ["actor_cell1_rank0.jsonl"]
     assert lost(bucket.verdict(name)) == LOST_9
 
 
@@ -143,6 +137,4 @@ def test_an_older_check_never_overwrites_a_newer_verdict(prefect, bucket, proxy,
     proxy.inject(moment, overtake)
     done = cli("check", url, "--json")
     assert (done.returncode, set(seen)) == (1, {"fail"})
-    assert json.loads(done.stdout) == bucket.verdict(name) and b"FAIL" in bucket.get(
-        f"{name}/rlverdict/report.html"
-    )
+    assert json.loads(done.stdout) == bucket.verdict(name) and b"FAIL" in bucket.get(f"{name}/rlverdict/report.html")

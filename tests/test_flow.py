@@ -19,9 +19,7 @@ CHECKS = {f"check {name}" for name in ("versions", "witness", "weights", "metric
 
 def worked(prefect, run):
     """The scans, checks and dumps that did not come from the cache."""
-    tasks = {
-        name: task for name, task in prefect.tasks(run).items() if name.startswith(("scan", "check", "dump"))
-    }
+    tasks = {name: task for name, task in prefect.tasks(run).items() if name.startswith(("scan", "check", "dump"))}
     assert tasks.keys() >= CHECKS
     return {name for name, task in tasks.items() if task["state_name"] != "Cached"}
 
@@ -58,16 +56,10 @@ def test_only_what_depends_on_a_change_runs_again(prefect, bucket, proxy, trial,
     assert worked(prefect, check(3, "--policy", policy)) == {"check metrics"}
 
     bucket.put(f"{name}/trajectories/1.safetensors", save(batch([[(None, 1), (3, 2), (4, 1)]])))
-    assert worked(prefect, check(4)) == {
-        "scan trial/trajectories/1.safetensors",
-        "check versions",
-        "dump trajectories",
-    }
+    assert worked(prefect, check(4)) == {"scan trial/trajectories/1.safetensors", "check versions", "dump trajectories"}
 
     entries = sorted(Path(os.environ["PREFECT_HOME"], "storage").iterdir())
-    assert {json.loads(path.read_text())["metadata"]["serializer"]["type"] for path in entries} == {
-        "rlverdict-msgpack"
-    }
+    assert {json.loads(path.read_text())["metadata"]["serializer"]["type"] for path in entries} == {"rlverdict-msgpack"}
     assert not any(services.SECRET_KEY in path.read_text() for path in entries)
 
 
@@ -81,15 +73,10 @@ def test_damaged_cache_entries_are_misses(prefect, trial, name, tmp_path):
         text = path.read_text()
         flipped = text[:-30] + ("A" if text[-30] != "A" else "B") + text[-29:]
         path.write_text(
-            [flipped, text[: len(text) // 2], "", "{}", json.dumps(json.loads(text) | {"result": None})][
-                number % 5
-            ]
+            [flipped, text[: len(text) // 2], "", "{}", json.dumps(json.loads(text) | {"result": None})][number % 5]
         )
     assert cli("check", trial, "--json").stdout == first.stdout
-    assert all(
-        json.loads(path.read_text())["result"] == result
-        for path, result in zip(entries, results, strict=True)
-    )
+    assert all(json.loads(path.read_text())["result"] == result for path, result in zip(entries, results, strict=True))
 
 
 def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name, tmp_path):
@@ -99,13 +86,15 @@ def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name
         "replay.Replayer.run = lambda self: 1 / 0\n"
         "main()"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", script, "check", trial, "--json"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", script, "check", trial, "--json"], capture_output=True, text=True)
     assert (done.returncode, noise(done.stderr)) == (3, "")
     assert {name: check["status"] for name, check in json.loads(done.stdout)["checks"].items()} == {
-        "versions": "skipped", "witness": "inconclusive", "weights": "pass", "metrics": "pass", "health": "pass",
-    }  # fmt: skip
+        "versions": "skipped",
+        "witness": "inconclusive",
+        "weights": "pass",
+        "metrics": "pass",
+        "health": "pass",
+    }
     (run,) = prefect.finished(name)
     crashed = prefect.tasks(run)["check witness"]
     assert (run["state_name"], crashed["state_name"], crashed["run_count"]) == ("Inconclusive", "Failed", 1)
@@ -130,24 +119,15 @@ def test_two_first_runs_on_one_home_keep_their_whole_history(tmp_path):
     for trial in "ab":
         for number in range(files):
             curves(tmp_path / trial / str(number), number, loss=[1])
-    options = {
-        "env": os.environ | {"PREFECT_HOME": str(home)},
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.PIPE,
-    }
+    options = {"env": os.environ | {"PREFECT_HOME": str(home)}, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     processes = [subprocess.Popen(command("check", tmp_path / trial, "--json"), **options) for trial in "ab"]
     assert [
-        (json.loads(out)["status"], noise(err.decode()))
-        for out, err in (p.communicate(timeout=400) for p in processes)
+        (json.loads(out)["status"], noise(err.decode())) for out, err in (p.communicate(timeout=400) for p in processes)
     ] == [("pass", "")] * 2
     database = sqlite3.connect(home / "prefect.db")
-    counts = database.execute(
-        "select count(*) from task_run where state_type = 'COMPLETED' group by flow_run_id"
-    )
+    counts = database.execute("select count(*) from task_run where state_type = 'COMPLETED' group by flow_run_id")
     assert counts.fetchall() == [(files + len(CHECKS) + 5,)] * 2
-    assert database.execute(
-        "select count(*) from events where event = 'rlverdict.verdict.pass'"
-    ).fetchone() == (2,)
+    assert database.execute("select count(*) from events where event = 'rlverdict.verdict.pass'").fetchone() == (2,)
 
 
 def test_a_server_that_is_down_exits_4(trial, monkeypatch):

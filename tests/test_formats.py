@@ -47,22 +47,14 @@ def read(path, data):
         ("metrics.json", LINES),
         ("metrics.json", json.dumps(ROWS)),
         ("metrics.json", json.dumps(BY_METRIC)),
-        (
-            "golden_values_dev.json",
-            json.dumps({name: {"start_step": 1, "values": v} for name, v in BY_METRIC.items()}),
-        ),
+        ("golden_values_dev.json", json.dumps({name: {"start_step": 1, "values": v} for name, v in BY_METRIC.items()})),
         ("trainer_state.json", json.dumps({"global_step": 1000, "log_history": ROWS})),
         ("metrics.csv", "step,loss,kl\n1,0.5,0.125\n1000,-1234.5,\n"),
         ("metrics.csv", "Run 7, by step\rsep=;\r\rSTEP; Loss ;KL\r1;0,5;0,125\r;;\r1.000;-1.234,5;\r"),
+        ("metrics.csv", 'loss,global_step,kl,note\n50%,1,1.25E-1,"a,\nb"\n"\u22121,234.5","1,000",n/a,café\n'.encode()),
         (
             "metrics.csv",
-            'loss,global_step,kl,note\n50%,1,1.25E-1,"a,\nb"\n"\u22121,234.5","1,000",n/a,café\n'.encode(),
-        ),
-        (
-            "metrics.csv",
-            "step,loss,kl,note\n1,0.5,0.125,café\n# resumed, 2\nstep,loss,kl,note\n1000,-1234.5\n".encode(
-                "cp1252"
-            ),
+            "step,loss,kl,note\n1,0.5,0.125,café\n# resumed, 2\nstep,loss,kl,note\n1000,-1234.5\n".encode("cp1252"),
         ),
         ("metrics.tsv", "step\tloss\tkl\n1\t0,5\t0,125\n1000\t-1 234,5\t\n".encode("utf-16")),
     ],
@@ -164,16 +156,12 @@ def test_rollout_data_is_read_without_running_anything(tmp_path, options):
         "objects": np.array([{}, 1]),
     }
     masks = [np.array([1, 0, 1]), [np.int8(1), np.int8(1), np.int8(0)]]
-    masks += (
-        [] if "_use_new_zipfile_serialization" in options else [torch.tensor([[0, 1], [0, 0], [0, 1]])[:, 1]]
-    )
+    masks += [] if "_use_new_zipfile_serialization" in options else [torch.tensor([[0, 1], [0, 0], [0, 1]])[:, 1]]
     samples = [
         rollout_sample(np.int64(i), loss_mask=mask, reward=np.float32(0.5), metadata=foreign)
         for i, mask in enumerate(masks)
     ]
-    samples[0] = collections.OrderedDict(
-        samples[0], weight_versions=np.array(["3", "4"]), remove_sample=np.True_
-    )
+    samples[0] = collections.OrderedDict(samples[0], weight_versions=np.array(["3", "4"]), remove_sample=np.True_)
     result = scan("rollout_data", "rollout_data/7.pt", saved({"samples": samples}, **options))
     rows = Run([result]).samples.select("rollout", "number", "tokens", "reward", "versions", "removed").rows()
     assert rows == [(7, i, 2, 0.5, [1] if i else [3, 4], not i) for i in range(len(masks))]
@@ -197,20 +185,12 @@ def test_trajectories_are_never_unpickled_without_restriction(trial, tmp_path):
     ],
 )
 def test_malformed_tensors(change, cause):
-    assert (
-        cause
-        in scan("trajectories", "trajectories/1.pt", saved(batch([[(1, 2)]]) | change)).problems[0].cause
-    )
+    assert cause in scan("trajectories", "trajectories/1.pt", saved(batch([[(1, 2)]]) | change)).problems[0].cause
 
 
 def test_what_is_not_an_input(trial):
     builders.curves(trial, loss=[1])
-    for path in (
-        ".trash/metrics.csv",
-        "events/._main.jsonl",
-        "ckpt/debug_events/main.jsonl",
-        "rlverdict/metrics.csv",
-    ):
+    for path in (".trash/metrics.csv", "events/._main.jsonl", "ckpt/debug_events/main.jsonl", "rlverdict/metrics.csv"):
         write(trial / path, "garbage")
     (trial / "loop").symlink_to(trial)
     assert check(trial).findings == []

@@ -2,18 +2,7 @@ import json
 
 import pytest
 
-from tests.builders import (
-    brief,
-    check,
-    curves,
-    drop,
-    jsonl,
-    rollout_data,
-    rollout_sample,
-    rules,
-    tensorboard,
-    write,
-)
+from tests.builders import brief, check, curves, drop, jsonl, rollout_data, rollout_sample, rules, tensorboard, write
 from tests.simulator import Run
 
 
@@ -41,10 +30,7 @@ def test_the_gap_is_judged_by_its_recent_median(trial):
 
 
 def test_a_gap_that_is_always_zero_proves_nothing(trial):
-    assert (
-        check(curves(trial, train__train_rollout_logprob_abs_diff=[0] * 12)).checks["health"].status
-        == "skipped"
-    )
+    assert check(curves(trial, train__train_rollout_logprob_abs_diff=[0] * 12)).checks["health"].status == "skipped"
 
 
 @pytest.mark.parametrize(
@@ -85,25 +71,14 @@ def test_a_fault_tolerance_test_must_have_healed(trial, baseline, tmp_path):
 )
 def test_data_across_a_resume(trial, versions, indices, prompts, expected):
     rollouts = zip(versions, indices, prompts, strict=True)
-    rollout_data(
-        trial, [[rollout_sample(4 * i + n, [str(v)], 4 * p + n) for n in range(4)] for v, i, p in rollouts]
-    )
+    rollout_data(trial, [[rollout_sample(4 * i + n, [str(v)], 4 * p + n) for n in range(4)] for v, i, p in rollouts])
     verdict = check(trial)
-    assert (
-        verdict.status == "pass"
-        and [each for each in brief(verdict) if each[0] != "versions.reset"] == expected
-    )
+    assert verdict.status == "pass" and [each for each in brief(verdict) if each[0] != "versions.reset"] == expected
 
 
-@pytest.mark.parametrize(
-    ("resumed", "expected"), [([0.6, 0.59], []), ([0.01, 0.02], [("health.lr-jump", 5)])]
-)
+@pytest.mark.parametrize(("resumed", "expected"), [([0.6, 0.59], []), ([0.01, 0.02], [("health.lr-jump", 5)])])
 def test_a_learning_rate_that_jumps_in_a_new_file(trial, resumed, expected):
-    tensorboard(
-        trial,
-        [(name, step, 0.65 - step / 100) for step in range(1, 5) for name in ("actor/lr", "loss")],
-        ".0",
-    )
+    tensorboard(trial, [(name, step, 0.65 - step / 100) for step in range(1, 5) for name in ("actor/lr", "loss")], ".0")
     tensorboard(trial, [("actor/lr", step, rate) for step, rate in enumerate(resumed, 5)], ".1")
     assert brief(check(trial)) == expected
 

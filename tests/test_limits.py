@@ -31,11 +31,7 @@ def zip_bomb(path):
         ("events/a.jsonl", lambda path: sparse(path, 8 * CAP), "the line is over the limit of 256 MiB"),
         ("events/a.jsonl", lambda path: write(path, b"[" * 10**6), "nested deeper than the limit of 100"),
         ("events/a.jsonl", lambda path: write(path, b"x\n" * 10**6), "given up after 1,000"),
-        (
-            "events/a.jsonl.gz",
-            lambda path: write(path, gzip.compress(b"\n" * 10**7) * 2000),
-            "400 times its size",
-        ),
+        ("events/a.jsonl.gz", lambda path: write(path, gzip.compress(b"\n" * 10**7) * 2000), "400 times its size"),
         ("a/metrics.json", lambda path: sparse(path, 8 * CAP), "over the limit of 1,024 MiB"),
         ("trajectories/1.pt", lambda path: sparse(path, 8 * CAP), "over the limit of 4,096 MiB"),
         ("rollout_data/1.pt", zip_bomb, "over the limit"),
@@ -50,11 +46,7 @@ def zip_bomb(path):
 def test_past_a_limit(trial, path, make, cause):
     make(curves(trial, loss=[1]) / path)
     done = cli(
-        "check",
-        trial,
-        "--direct",
-        "--json",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
+        "check", trial, "--direct", "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     )
     (finding,) = json.loads(done.stdout)["findings"]
     assert (done.returncode, finding["rule"], finding["evidence"][0]["path"]) == (3, "input.unreadable", path)

@@ -18,10 +18,7 @@ def test_a_mismatch_gives_the_first_and_the_worst_step(trial, baseline):
 
 
 def test_points_are_joined_on_step_and_the_last_write_wins(trial, baseline):
-    jsonl(
-        trial / "metrics.jsonl",
-        [{"step": 2, "loss": 9}, {"step": 1, "loss": 1}, {"step": 2, "loss": 2, "kl": 0}],
-    )
+    jsonl(trial / "metrics.jsonl", [{"step": 2, "loss": 9}, {"step": 1, "loss": 1}, {"step": 2, "loss": 2, "kl": 0}])
     assert check(trial, curves(baseline, loss=[1, 2])).status == "pass"
 
 
@@ -74,9 +71,7 @@ def test_two_trainers_and_formats_can_be_compared_through_a_rename(trial, baseli
     tensorboard(trial, [("actor/pg_loss", 1, 0.5), ("actor/pg_loss", 2, 0.75)])
     write(baseline / "metrics.csv", "step,loss\n1,0.5\n2,0.25\n")
     assert "metrics.missing" in rules(check(trial, baseline))
-    assert brief(check(trial, baseline, 'metrics.rename."actor/pg_loss" = "loss"')) == [
-        ("metrics.mismatch", 2)
-    ]
+    assert brief(check(trial, baseline, 'metrics.rename."actor/pg_loss" = "loss"')) == [("metrics.mismatch", 2)]
 
 
 def test_a_failed_attempts_metrics_never_stand_in_for_the_retrys(trial, baseline):
@@ -115,24 +110,16 @@ def test_bounds(trial):
     (finding,) = check(trial, policy="metrics.bounds.kl.max = 0.5").findings
     assert (finding.rule, finding.step, finding.count) == ("metrics.out-of-bounds", 2, 2)
     assert check(trial, policy="metrics.bounds.kl.max = 1").status == "pass"
-    assert set(rules(check(trial, policy="metrics.bounds.lk.max = 1"))) == {
-        "input.limit-unused",
-        "input.no-evidence",
-    }
+    assert set(rules(check(trial, policy="metrics.bounds.lk.max = 1"))) == {"input.limit-unused", "input.no-evidence"}
 
 
 def test_comparing_nothing_is_not_a_pass(trial, baseline):
     assert rules(check(curves(trial, loss=[1]), baseline)) == ["metrics.nothing-compared"]
-    assert rules(check(trial, curves(baseline, loss=[1]), 'metrics.include = "lost"')) == [
-        "metrics.nothing-compared"
-    ]
+    assert rules(check(trial, curves(baseline, loss=[1]), 'metrics.include = "lost"')) == ["metrics.nothing-compared"]
 
 
 def test_a_single_file_can_be_trial_or_baseline(tmp_path):
-    one, other = (
-        write(tmp_path / "a.csv", "step,loss\n1,1\n"),
-        write(tmp_path / "b.log", '{"step":1,"loss":2}'),
-    )
+    one, other = (write(tmp_path / "a.csv", "step,loss\n1,1\n"), write(tmp_path / "b.log", '{"step":1,"loss":2}'))
     assert [citation.path for citation in check(one, other).findings[0].evidence] == ["a.csv", "b.log"]
 
 
@@ -144,9 +131,7 @@ def test_band_mode_needs_three_baselines(trial, tmp_path):
 
 def test_band_mode_ignores_a_spike_and_finds_a_sustained_shift(trial, tmp_path):
     own, *others = band.simulate(seed=1, correlation=0.8, metrics=1)[:, 0]
-    others = [
-        curves(tmp_path / str(n), loss=values.tolist(), lr=[0.1] * 200) for n, values in enumerate(others)
-    ]
+    others = [curves(tmp_path / str(n), loss=values.tolist(), lr=[0.1] * 200) for n, values in enumerate(others)]
     own[60] += 500
     verdict = check(curves(trial, loss=own.tolist(), lr=[0.1] * 200), others, BAND)
     assert verdict.status == "pass" and verdict.checks["metrics"].method.startswith("band")
@@ -184,7 +169,4 @@ def test_a_restart_supersedes_the_rollout_managers_metrics_too(trial, baseline):
 
 
 def test_names_match_in_any_case_unless_one_file_has_both(trial, baseline):
-    assert (
-        check(curves(trial, KL=[1], kl=[2], Loss=[3]), curves(baseline, kl=[2], KL=[1], loss=[3])).status
-        == "pass"
-    )
+    assert check(curves(trial, KL=[1], kl=[2], Loss=[3]), curves(baseline, kl=[2], KL=[1], loss=[3])).status == "pass"

@@ -31,11 +31,7 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
         )
         (requirement,) = tmp_path.glob("dist/*.whl")
     else:
-        for step in (
-            "init -q",
-            "add -A",
-            "-c user.name=test -c user.email=test@example.invalid commit -qm test",
-        ):
+        for step in ("init -q", "add -A", "-c user.name=test -c user.email=test@example.invalid commit -qm test"):
             subprocess.run(["git", *step.split()], cwd=source, check=True)
         requirement = f"git+{source.as_uri()}"
     subprocess.run(
@@ -60,7 +56,10 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
     for module in ("flows.py", "tasks.py"):
         write(elsewhere / module, "raise SystemExit('the wrong module was imported')")
     Run(cells=1, ranks=1, lost={9: None}).write(trial)
-    script = "import atexit, sys; atexit.register(lambda: print(sys.modules['rlverdict.tasks.check'].__file__)); from rlverdict.cli import main; main()"
+    script = (
+        "import atexit, sys; atexit.register(lambda:"
+        " print(sys.modules['rlverdict.tasks.check'].__file__)); from rlverdict.cli import main; main()"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, "check", trial],
         cwd=elsewhere,
@@ -69,7 +68,4 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
         text=True,
     )
     assert (done.returncode, noise(done.stderr)) == (1, "")
-    assert (
-        "Sample 9 was given to rollout 1" in done.stdout
-        and str(site / "rlverdict/tasks/check.py") in done.stdout
-    )
+    assert "Sample 9 was given to rollout 1" in done.stdout and str(site / "rlverdict/tasks/check.py") in done.stdout

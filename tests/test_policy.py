@@ -46,11 +46,7 @@ def test_the_nearest_policy_applies_and_its_baseline_is_relative_to_it(trial, ba
     assert (check(trial).status, check(baseline).baselines) == ("fail", [])
     write(trial / "rlverdict.toml", 'baseline = "../baseline"\nmetrics.rtol = 0.9')
     verdict = check(trial)
-    assert (verdict.status, verdict.baselines, verdict.policy["metrics"]["rtol"]) == (
-        "pass",
-        [str(baseline)],
-        0.9,
-    )
+    assert (verdict.status, verdict.baselines, verdict.policy["metrics"]["rtol"]) == ("pass", [str(baseline)], 0.9)
 
 
 def test_a_check_whose_rules_can_only_warn_earns_no_pass(trial):
@@ -77,18 +73,13 @@ def test_waivers(trial, scope, status, unused):
         curves(trial, loss=[1, None, 1, None]),
         policy=f'[[waivers]]\nrule = "metrics.nonfinite"\nreason = "known"\n{scope}',
     )
-    assert (verdict.status, rules(verdict)) == (
-        status,
-        ["metrics.nonfinite"] + ["input.waiver-unused"] * unused,
-    )
+    assert (verdict.status, rules(verdict)) == (status, ["metrics.nonfinite"] + ["input.waiver-unused"] * unused)
     assert bool(verdict.findings[0].waived) == (status == "pass")
 
 
 def test_a_waiver_does_not_hide_a_later_fault_of_its_rule(trial):
     Run(lost={9: None, 33: None}).write(trial)
-    verdict = check(
-        trial, policy='[[waivers]]\nrule = "witness.sample-lost"\nsteps = [0, 2]\nreason = "known"'
-    )
+    verdict = check(trial, policy='[[waivers]]\nrule = "witness.sample-lost"\nsteps = [0, 2]\nreason = "known"')
     assert (verdict.status, verdict.first_cause.samples) == ("fail", [33])
 
 

@@ -16,9 +16,7 @@ from tests.simulator import Run
 def healthy_runs(draw):
     rollouts, cells, steps = draw(st.integers(3, 14)), draw(st.integers(1, 3)), draw(st.integers(1, 2))
     samples = steps * draw(st.integers(3, 5))
-    crashes = st.dictionaries(
-        st.integers(1, rollouts - 1), st.integers(0, cells - 1), max_size=3 if cells > 1 else 0
-    )
+    crashes = st.dictionaries(st.integers(1, rollouts - 1), st.integers(0, cells - 1), max_size=3 if cells > 1 else 0)
     return Run(
         seed=draw(st.integers(0, 999)),
         rollouts=rollouts,
@@ -48,10 +46,7 @@ def verdict_of(run, rearrange=None):
 def test_healthy_runs_pass(run):
     verdict = verdict_of(run)
     assert {finding.rule for finding in verdict.findings} <= {"input.torn-record"}
-    assert verdict.checks["witness"].coverage == {
-        "rollouts": run.rollouts,
-        "samples": run.rollouts * run.samples,
-    }
+    assert verdict.checks["witness"].coverage == {"rollouts": run.rollouts, "samples": run.rollouts * run.samples}
 
 
 def with_fault(run, data):
@@ -59,11 +54,7 @@ def with_fault(run, data):
     sample = at * run.samples + data.draw(st.integers(0, run.samples - 1))
     faults = {
         "witness.sample-lost": {"lost": {sample: None}},
-        "witness.unexpected-sample": {
-            "zero_advantage": {sample},
-            "trains_anyway": {sample},
-            "warm_up": False,
-        },
+        "witness.unexpected-sample": {"zero_advantage": {sample}, "trains_anyway": {sample}, "warm_up": False},
         "witness.nonfinite-advantage": {"nan_advantage": {sample}, "zero_advantage_rate": 0},
         "weights.engine-mismatch": {"engine_lags": {at}},
         "weights.replica-mismatch": {"replica_drift": {0: at}},

@@ -12,10 +12,7 @@ from rlverdict.record import Recorder
 from tests.builders import brief, check
 from tests.services import REPOSITORY, eventually
 
-OPTIMIZERS = {
-    "sgd": lambda p: torch.optim.SGD(p, 0.01, momentum=0.9),
-    "adamw": lambda p: torch.optim.AdamW(p, 1e-3),
-}
+OPTIMIZERS = {"sgd": lambda p: torch.optim.SGD(p, 0.01, momentum=0.9), "adamw": lambda p: torch.optim.AdamW(p, 1e-3)}
 
 
 def tiny(dtype=torch.float32):
@@ -56,12 +53,9 @@ def test_outputs_gradients_and_weights_stay_bit_for_bit(trial, dtype, make):
             assert torch.equal(backward(watched, rollout, advantages), backward(plain, rollout, advantages))
         with_table = nn.utils.get_total_norm([parameter.grad for parameter in watched.parameters()])
         norms = [nn.utils.clip_grad_norm_(weights, 0.1) for weights in (own, plain.parameters())]
-        assert torch.equal(*norms) and torch.allclose(
-            with_table, norms[0], rtol=torch.finfo(dtype).eps * 2, atol=0
-        )
+        assert torch.equal(*norms) and torch.allclose(with_table, norms[0], rtol=torch.finfo(dtype).eps * 2, atol=0)
         assert all(
-            torch.equal(a.grad, b.grad) and torch.equal(a, b)
-            for a, b in zip(own, plain.parameters(), strict=True)
+            torch.equal(a.grad, b.grad) and torch.equal(a, b) for a, b in zip(own, plain.parameters(), strict=True)
         )
         for optimizer in optimizers:
             optimizer.step()
@@ -71,9 +65,7 @@ def test_outputs_gradients_and_weights_stay_bit_for_bit(trial, dtype, make):
 
 
 def test_replicas_under_ddp_with_accumulation(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "tests.ddp_loop", tmp_path], check=True, cwd=REPOSITORY, timeout=300
-    )
+    subprocess.run([sys.executable, "-m", "tests.ddp_loop", tmp_path], check=True, cwd=REPOSITORY, timeout=300)
     verdicts = [check(trial) for trial in sorted(tmp_path.iterdir())]
     assert [[(f.rule, f.samples, f.cells) for f in v.findings] for v in verdicts] == [
         [("witness.sample-lost", [74], [0, 1])]
@@ -102,11 +94,11 @@ def test_a_resume_from_an_earlier_checkpoint_on_object_storage(bucket):
     train(*second, range(9, 20))
     second[0].finish()
     verdict = rlverdict.check(f"{bucket.url}/exp/t")
-    assert (
-        verdict.findings,
-        verdict.checks["witness"].coverage["rollouts"],
-        bucket.get("exp/t/_SUCCESS"),
-    ) == ([], 20, b"")
+    assert (verdict.findings, verdict.checks["witness"].coverage["rollouts"], bucket.get("exp/t/_SUCCESS")) == (
+        [],
+        20,
+        b"",
+    )
 
 
 def test_packed_rows_and_a_learning_rate_that_starts_at_zero(trial):
@@ -135,8 +127,7 @@ def test_finish_notifies_the_server(prefect, trial):
     wanted = {"filter": {"event": {"name": ["rlverdict.trial.completed"]}}}
     eventually(
         lambda: (
-            {"trial": str(trial)}
-            in [event["payload"] for event in prefect.post("/events/filter", wanted)["events"]]
+            {"trial": str(trial)} in [event["payload"] for event in prefect.post("/events/filter", wanted)["events"]]
         )
     )
     assert (trial / "_SUCCESS").exists()

@@ -17,9 +17,7 @@ from tests.simulator import Run
 
 NASTY = "<think>a|b `c` [red]*x*_ ![i](http://127.0.0.1:9/i)<script>alert(1)</script>&amp;\x1b[31m\n\x00 loss"
 SHOWN = NASTY.replace("\x1b", "\\x1b").replace("\n", "\\n").replace("\x00", "\\x00")
-FAULTY = Run(
-    crashes={2: 1}, heal_from_old_state={3}, replica_drift={1: 3}, metric_scale={"train/loss": (4, 1.2)}
-)
+FAULTY = Run(crashes={2: 1}, heal_from_old_state={3}, replica_drift={1: 3}, metric_scale={"train/loss": (4, 1.2)})
 
 
 def published(trial, baseline=None, policy=None):
@@ -43,8 +41,13 @@ def test_one_story_across_the_checks(trial, baseline):
     Run().write(baseline)
     verdict = check(trial, baseline)
     assert [(getattr(item, "kind", None) or item.rule, item.rollout) for item in timeline(verdict)] == [
-        ("crash", 2), ("retry", 2), ("healing", 3), ("witness.sample-lost", 3), ("weights.replica-mismatch", 3), ("metrics.mismatch", 4),
-    ]  # fmt: skip
+        ("crash", 2),
+        ("retry", 2),
+        ("healing", 3),
+        ("witness.sample-lost", 3),
+        ("weights.replica-mismatch", 3),
+        ("metrics.mismatch", 4),
+    ]
     assert verdict.first_cause.rule == "witness.sample-lost"
 
 
@@ -62,9 +65,7 @@ def test_the_report_opens_offline_in_a_browser(browser, trial, baseline, scheme)
     Run().write(baseline)
     write(trial / "trajectories/1.pt", saved(batch([[(1, 2), (2, 2)]])))
     verdict = published(trial, baseline)
-    page = opened(
-        browser, trial / "rlverdict/report.html", color_scheme=scheme, viewport={"width": 400, "height": 800}
-    )
+    page = opened(browser, trial / "rlverdict/report.html", color_scheme=scheme, viewport={"width": 400, "height": 800})
     assert "FAIL" in page.inner_text("h1") and page.inner_text(".headline") == verdict.headline
     assert "train/loss" in page.inner_text("figure") and "step 4" in page.text_content("figure svg")
     assert page.locator(".grid i.bad").get_attribute("title") == "rollout 3: fault"
@@ -81,13 +82,8 @@ def test_users_text_stays_text_everywhere(browser, tmp_path):
 
     assert SHOWN in ElementTree.parse(trial / "rlverdict/junit.xml").find(".//failure").get("message")
 
-    page.set_content(
-        MarkdownIt("commonmark").enable("table").render(markdown.artifact(verdict, Figures(), "<r>"))
-    )
-    assert (
-        SHOWN in page.locator("td").nth(2).inner_text()
-        and page.locator("think, script, img, a, b, em").count() == 0
-    )
+    page.set_content(MarkdownIt("commonmark").enable("table").render(markdown.artifact(verdict, Figures(), "<r>")))
+    assert SHOWN in page.locator("td").nth(2).inner_text() and page.locator("think, script, img, a, b, em").count() == 0
 
     output = cli("check", trial, "--direct").stdout
     assert SHOWN in output and "[red]`t`" in output and "\x1b" not in output
@@ -128,13 +124,11 @@ def test_junit(trial):
 
 
 def test_the_generated_docs_are_in_step_with_the_code():
-    assert (REPOSITORY / "docs/rules.md").read_text() == markdown.rules_page(list(RULES.values())), (
-        "run `make docs`"
-    )
+    assert (REPOSITORY / "docs/rules.md").read_text() == markdown.rules_page(list(RULES.values())), "run `make docs`"
     for name in ("verdict", "policy"):
-        assert json.loads((REPOSITORY / f"docs/schemas/{name}.schema.json").read_text()) == json.loads(
-            schema(name)
-        ), "run `make docs`"
+        assert json.loads((REPOSITORY / f"docs/schemas/{name}.schema.json").read_text()) == json.loads(schema(name)), (
+            "run `make docs`"
+        )
     assert all(rule.detects and rule.matters and rule.causes and rule.action for rule in RULES.values())
 
 

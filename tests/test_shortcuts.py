@@ -10,11 +10,7 @@ from hypothesis import strategies as st
 from rlverdict.formats.event_shortcuts import Shortcuts, without_repeats
 from tests import fuzz_targets
 
-HEAD = {
-    "timestamp": "2026-01-01T00:00:00Z",
-    "source": {"component": "actor", "cell_index": 0},
-    "rollout_id": 1,
-}
+HEAD = {"timestamp": "2026-01-01T00:00:00Z", "source": {"component": "actor", "cell_index": 0}, "rollout_id": 1}
 
 
 def line(kind, **fields):
@@ -30,17 +26,14 @@ def advantages(values, ids):
 
 
 stretches = st.tuples(st.sampled_from([0, 7, 500, 990, 2040, 9990, 2**32 - 9]), st.integers(0, 600))
-ids = st.lists(stretches, max_size=3).map(
-    lambda each: [i for start, n in each for i in range(start, start + n)]
-)
+ids = st.lists(stretches, max_size=3).map(lambda each: [i for start, n in each for i in range(start, start + n)])
 id_lists = ids | ids.map(lambda each: sorted(set(each))) | st.lists(st.integers(-1, 3000), max_size=12)
 values = st.sampled_from([0.0, -0.0, 0, 1, 0.25, 1e-300, 1e308, None, float("nan"), "NaN", "a", True])
 
 
 def per_token(items):
     return st.lists(
-        st.builds(lambda item, n: [item] * n, items, st.integers(0, 9)) | st.lists(items, max_size=4),
-        max_size=4,
+        st.builds(lambda item, n: [item] * n, items, st.integers(0, 9)) | st.lists(items, max_size=4), max_size=4
     )
 
 
@@ -51,13 +44,9 @@ lines = st.builds(snapshot, id_lists, id_lists) | st.builds(
 
 @st.composite
 def mutated(draw, original):
-    place = draw(
-        st.integers(len(line("")) - 12, len(original)) | st.integers(len(original) - 12, len(original))
-    )
+    place = draw(st.integers(len(line("")) - 12, len(original)) | st.integers(len(original) - 12, len(original)))
     insert = draw(
-        st.sampled_from(
-            [b"", b"0", b"7", b",", b" ", b"]", b"[", b'"', b"-", b".", b"e", b"}", b"\r", b"\xff"]
-        )
+        st.sampled_from([b"", b"0", b"7", b",", b" ", b"]", b"[", b'"', b"-", b".", b"e", b"}", b"\r", b"\xff"])
     )
     return original[:place] + insert + original[place + draw(st.integers(0, 2)) :]
 

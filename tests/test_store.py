@@ -23,9 +23,7 @@ def test_listing_and_reading(folder):
     )
     store.write_all(folder, files)
     blobs = store.open_each(folder, store.walk(folder))
-    assert {blob.path: b"".join(blob.chunks) for blob in blobs} == {
-        k: v for k, v in files.items() if k != ".c/d"
-    }
+    assert {blob.path: b"".join(blob.chunks) for blob in blobs} == {k: v for k, v in files.items() if k != ".c/d"}
     assert (
         store.folders(folder),
         store.walk(f"{folder}/b"),

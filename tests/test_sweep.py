@@ -17,29 +17,19 @@ from tests.builders import cli, curves, write
             ["team/exp/t1/events/a/main.jsonl", "team/exp/t1/sub/metrics.csv", "exp/t2/_SUCCESS"],
             ["exp/t2", "team/exp/t1"],
         ),
-        (
-            ["exp/t/checkpoint-5/trainer_state.json", "exp/t/runs/Nov03_09_host/events.out.tfevents.1"],
-            ["exp/t"],
-        ),
+        (["exp/t/checkpoint-5/trainer_state.json", "exp/t/runs/Nov03_09_host/events.out.tfevents.1"], ["exp/t"]),
         (["exp/t/tensorboard/train/events.out.tfevents.1", "exp/t/checkpoint-5/_SUCCESS"], ["exp/t"]),
         (["exp/metrics.csv", "exp/t1/metrics.csv", "exp/train/metrics.csv"], ["exp/t1", "exp/train"]),
         (["exp/_SUCCESS", "exp/t1/_SUCCESS", "exp/t2/rollout/3/1.jsonl"], ["exp/t1", "exp/t2"]),
         (
-            [
-                "exp/t/trajectories/1.pt",
-                "exp/t/rlverdict/rollout/1/1.jsonl",
-                "out/rollout/1/1.jsonl",
-                "out/dump.json",
-            ],
+            ["exp/t/trajectories/1.pt", "exp/t/rlverdict/rollout/1/1.jsonl", "out/rollout/1/1.jsonl", "out/dump.json"],
             ["exp/t"],
         ),
         (["metrics.csv", "_SUCCESS", "rlverdict/index.html", "notes/a.txt"], []),
     ],
 )
 def test_trials_are_found_at_any_depth(paths, trials):
-    assert [
-        trial.path for trial in discovery.trials([Entry(path, 1, "", 0) for path in sorted(paths)])
-    ] == trials
+    assert [trial.path for trial in discovery.trials([Entry(path, 1, "", 0) for path in sorted(paths)])] == trials
 
 
 def finished(folder, loss, age=0):
@@ -61,11 +51,7 @@ def test_only_trials_without_a_current_verdict_are_checked(tmp_path):
     for name in "ab":
         finished(tmp_path / "exp" / name, [1])
     curves(tmp_path / "exp/running", loss=[1])
-    assert swept(tmp_path) == {
-        "exp/a": ("pass", True),
-        "exp/b": ("pass", True),
-        "exp/running": ("running", False),
-    }
+    assert swept(tmp_path) == {"exp/a": ("pass", True), "exp/b": ("pass", True), "exp/running": ("running", False)}
     finished(tmp_path / "exp/b", [None])
     assert swept(tmp_path, quiet=0) == {
         "exp/a": ("pass", False),
@@ -131,9 +117,11 @@ def test_a_sweep_through_prefect_on_object_storage(prefect, bucket, proxy, tmp_p
     outage = proxy.inject("GET .*unreachable/metrics", "503", 1000)
     done = cli("sweep", bucket.url)
     assert done.returncode == 4 and "2 broken, 1 fail, 1 pass" in done.stdout
-    assert [
-        prefect.finished(f"{experiment}/{t}")[0]["state_name"] for t in ("good", "bad", "unreachable")
-    ] == ["Passed", "Rejected", "Broken"]
+    assert [prefect.finished(f"{experiment}/{t}")[0]["state_name"] for t in ("good", "bad", "unreachable")] == [
+        "Passed",
+        "Rejected",
+        "Broken",
+    ]
     assert f'href="../{experiment}/bad/rlverdict/report.html"' in bucket.get("rlverdict/index.html").decode()
 
     outage.times = 0

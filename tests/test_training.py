@@ -19,9 +19,7 @@ def demo(tmp_path_factory):
 
 
 def trained(trial, fault):
-    subprocess.run(
-        [sys.executable, REPOSITORY / "examples/train.py", trial, "--fault", fault], check=True, timeout=300
-    )
+    subprocess.run([sys.executable, REPOSITORY / "examples/train.py", trial, "--fault", fault], check=True, timeout=300)
     return trial
 
 
@@ -30,9 +28,7 @@ def test_a_healthy_run_learns_passes_and_is_deterministic(demo):
     rewards = [float(reward) for reward in re.search(r"rollout: (.*)", output)[1].split()]
     assert rewards[0] < 0.3 and rewards[-1] > 0.7
     verdict = check(
-        experiment / "healthy",
-        experiment / "baseline",
-        "metrics = {rtol = 0, atol = 0}\nweights.match_baseline = true",
+        experiment / "healthy", experiment / "baseline", "metrics = {rtol = 0, atol = 0}\nweights.match_baseline = true"
     )
     assert (verdict.findings, {each.status for each in verdict.checks.values()}) == ([], {"pass"})
     assert [incident.kind for incident in verdict.incidents] == ["retry", "restart"]

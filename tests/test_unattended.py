@@ -56,8 +56,7 @@ def webhook():
 def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
     port, log, secret = services.free_port(), tmp_path / "serve.log", "admin:test-password"
     server = services.Prefect(
-        f"http://127.0.0.1:{port}/api",
-        {"Authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"},
+        f"http://127.0.0.1:{port}/api", {"Authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"}
     )
     own = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_SERVER_API_AUTH_STRING": secret}
     client = os.environ | {"PREFECT_API_URL": server.api, "PREFECT_API_AUTH_STRING": secret}
@@ -83,10 +82,7 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
             assert sweep.wait(300) in (0, 1)
         eventually(
             lambda: (
-                sum(
-                    bool(run["deployment_id"]) and run["state_name"] == "Rejected"
-                    for run in server.runs("exp/one")
-                )
+                sum(bool(run["deployment_id"]) and run["state_name"] == "Rejected" for run in server.runs("exp/one"))
                 == 2
             )
         )
@@ -99,10 +95,7 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
         outside = bucket.upload(trial, "rootless/exp/two")
         server.post(
             "/events",
-            [
-                completed(trial=f"{bucket.url}/root/../rootless/exp/two"),
-                completed(trial=other, baseline=outside),
-            ],
+            [completed(trial=f"{bucket.url}/root/../rootless/exp/two"), completed(trial=other, baseline=outside)],
         )
         assert [server.finished(name)[0]["state_name"] for name in ("exp/two", "exp/base")] == ["Refused"] * 2
         assert bucket.verdict("rootless/exp/two") is None and bucket.verdict("root/exp/base") is None
@@ -125,9 +118,7 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
         family = psutil.Process(process.pid).children(recursive=True)
         process.terminate()
         assert process.wait(60) == 0 and len(family) >= 2
-        assert not [
-            member for member in psutil.wait_procs(family, 10)[1] if member.status() != psutil.STATUS_ZOMBIE
-        ]
+        assert not [member for member in psutil.wait_procs(family, 10)[1] if member.status() != psutil.STATUS_ZOMBIE]
     logs = "".join(path.read_text() for path in [log, *tmp_path.glob("home/*.log")])
     assert "test-password" not in logs and services.SECRET_KEY not in logs
 
@@ -170,9 +161,7 @@ def test_prefect_deploy_with_a_process_worker(prefect, bucket, trial, name, tmp_
         env=environment,
         cwd=tmp_path,
     ):
-        subprocess.run(
-            [DEPLOYMENTS / "hooks/curl.sh", bucket.upload(curves(trial, loss=[None]), name)], check=True
-        )
+        subprocess.run([DEPLOYMENTS / "hooks/curl.sh", bucket.upload(curves(trial, loss=[None]), name)], check=True)
         (run,) = prefect.finished(name)
     assert (run["state_name"], run["work_pool_name"], bucket.verdict(name)["status"]) == (
         "Rejected",
@@ -193,16 +182,13 @@ def test_the_slurm_and_kubernetes_hooks_notify(webhook, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", webhook[0])
     slurm = os.environ | {"SLURM_JOB_COMMENT": "rlverdict=s3://runs/exp/a", "RLVERDICT": "rlverdict"}
     subprocess.run([DEPLOYMENTS / "hooks/slurm-epilog.sh"], env=slurm, check=True)
-    (container,) = yaml.safe_load((DEPLOYMENTS / "hooks/kubernetes-job.yaml").read_text())["spec"][
-        "template"
-    ]["spec"]["containers"]
+    (container,) = yaml.safe_load((DEPLOYMENTS / "hooks/kubernetes-job.yaml").read_text())["spec"]["template"]["spec"][
+        "containers"
+    ]
     assert (
         subprocess.run(container["command"], env=os.environ | {"TRIAL": "s3://runs/exp/b"}).returncode == 2
     )  # no train.py
-    assert [event["payload"] for (event,) in webhook[1]] == [
-        {"trial": "s3://runs/exp/a"},
-        {"trial": "s3://runs/exp/b"},
-    ]
+    assert [event["payload"] for (event,) in webhook[1]] == [{"trial": "s3://runs/exp/a"}, {"trial": "s3://runs/exp/b"}]
 
 
 def test_notify_says_when_the_server_is_down(trial, monkeypatch):

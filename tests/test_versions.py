@@ -26,10 +26,7 @@ from tests.builders import (
         (dump_record(9, 1, [[4, 2]]), "versions.inconsistent"),
         (dump_record(9, 1, [[0, 2], [3, 2]]), "versions.span-exceeded"),
         (dump_record(9, 1, [[3, 2]], head_version=-1, version_rle=None), "versions.legacy-dump"),
-        (
-            dump_record(9, 1, [[3, 2]], head_version=None, tail_version=None, version_rle=None),
-            "versions.missing",
-        ),
+        (dump_record(9, 1, [[3, 2]], head_version=None, tail_version=None, version_rle=None), "versions.missing"),
     ],
 )
 def test_each_bad_record_gets_one_rule(trial, record, rule):
@@ -41,11 +38,7 @@ def test_each_bad_record_gets_one_rule(trial, record, rule):
 def test_identical_records_count_once_and_a_reused_name_twice(trial):
     record = dump_record(1, 0, [[2, 4], [3, 1]])
     jsonl(trial / "rollout/3/1.jsonl", [record, record, record | {"completion": "after a resume"}])
-    assert check(trial).checks["versions"].coverage == {
-        "samples": 2,
-        "cross_version_samples": 2,
-        "tokens": 10,
-    }
+    assert check(trial).checks["versions"].coverage == {"samples": 2, "cross_version_samples": 2, "tokens": 10}
 
 
 def test_tensors_without_versions_need_a_default_which_proves_no_limit(trial):
@@ -54,9 +47,7 @@ def test_tensors_without_versions_need_a_default_which_proves_no_limit(trial):
     write(trial / "trajectories/4.pt", saved(tensors))
     assert rules(check(trial)) == ["versions.missing"]
     assert check(trial, policy="versions.default_version = 0").status == "pass"
-    assert rules(check(trial, policy="versions = {default_version = 0, max_span = 1}")) == [
-        "input.limit-unused"
-    ]
+    assert rules(check(trial, policy="versions = {default_version = 0, max_span = 1}")) == ["input.limit-unused"]
 
 
 def test_a_dump_of_one_version_is_frozen_only_in_a_long_trial(trial):

@@ -10,12 +10,7 @@ MATCH = "weights.match_baseline = true"
 def test_drift_is_one_finding_that_names_the_minority(trial, cells, blamed):
     Run(cells=cells, replica_drift={1: 1}, crashes={3: 0}).write(trial)
     (finding,) = check(trial).findings
-    assert (finding.rule, finding.step, finding.last_step, finding.cells) == (
-        "weights.replica-mismatch",
-        1,
-        5,
-        blamed,
-    )
+    assert (finding.rule, finding.step, finding.last_step, finding.cells) == ("weights.replica-mismatch", 1, 5, blamed)
 
 
 def test_optimizer_state_is_compared_and_key_order_is_not(trial):
@@ -70,10 +65,7 @@ def test_a_missing_file_is_reported_once_yet_weights_do_not_pass(trial):
     Run().write(trial)
     (trial / "events/actor_cell1_rank1.jsonl").unlink()
     verdict = check(trial)
-    assert (brief(verdict), verdict.checks["weights"].status) == (
-        [("witness.evidence-incomplete", 0)],
-        "inconclusive",
-    )
+    assert (brief(verdict), verdict.checks["weights"].status) == ([("witness.evidence-incomplete", 0)], "inconclusive")
 
 
 def test_one_replica_without_engines_is_skipped(trial):
@@ -97,9 +89,7 @@ def test_the_policy_can_demand_the_baselines_weights(trial, baseline):
 def test_syncs_that_stop_or_vanish_are_a_gap_without_a_witness(trial, gone, step):
     Run().write(trial)
     edit_events(trial, lambda event: event if event["type"].startswith(("inference", "metric")) else None)
-    edit_events(
-        trial, lambda e: None if e["rollout_id"] in gone and (step == 3 or "engine" in e["type"]) else e
-    )
+    edit_events(trial, lambda e: None if e["rollout_id"] in gone and (step == 3 or "engine" in e["type"]) else e)
     assert brief(check(trial)) == [("weights.evidence-incomplete", step)]
 
 

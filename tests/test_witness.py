@@ -6,11 +6,7 @@ import pytest
 from tests.builders import brief, check, drop, edit_events, rollout_data, rollout_sample, rules, write
 from tests.simulator import Run
 
-LOST, UNEXPECTED, INCOMPLETE = (
-    "witness.sample-lost",
-    "witness.unexpected-sample",
-    "witness.evidence-incomplete",
-)
+LOST, UNEXPECTED, INCOMPLETE = ("witness.sample-lost", "witness.unexpected-sample", "witness.evidence-incomplete")
 
 
 @pytest.mark.parametrize(
@@ -22,14 +18,7 @@ LOST, UNEXPECTED, INCOMPLETE = (
         ({"lost": {2: None}, "rollouts": 1}, LOST, 0, [2], [0, 1], "Sample 2 was given to rollout 0"),
         ({"lost": {2: None}, "warm_up": True}, LOST, 0, [2], [0, 1], "Sample 2 was given to rollout 0"),
         ({"crashes": {1: 0}, "heal_from_old_state": {2}}, LOST, 2, list(range(8, 16)), [0], "at rollout 2"),
-        (
-            {"crashes": {3: 0}, "leak_discarded": {3}},
-            UNEXPECTED,
-            3,
-            list(range(24, 32)),
-            [1],
-            "discarded attempt",
-        ),
+        ({"crashes": {3: 0}, "leak_discarded": {3}}, UNEXPECTED, 3, list(range(24, 32)), [1], "discarded attempt"),
         ({"zero_advantage": {11}, "trains_anyway": {11}}, UNEXPECTED, 1, [11], [0, 1], "zero advantage"),
         ({"nan_advantage": {21}}, "witness.nonfinite-advantage", 2, [21], [1], "not a finite number"),
         ({"replays": {5: 2}}, "witness.sample-repeated", 5, list(range(16, 24)), [], "from rollout 2"),
@@ -45,8 +34,7 @@ def test_one_fault_gives_one_finding(trial, settings, rule, step, samples, cells
 def test_a_finding_cites_the_snapshot_that_lacks_the_id(trial):
     Run(lost={30: {1}}).write(trial)
     cited = [
-        json.loads((trial / c.path).read_text().splitlines()[c.line - 1])
-        for c in check(trial).findings[0].evidence
+        json.loads((trial / c.path).read_text().splitlines()[c.line - 1]) for c in check(trial).findings[0].evidence
     ]
     snapshot, allocation = cited
     assert allocation["witness_id_to_sample_index"]["30"] == 30
@@ -118,11 +106,7 @@ def test_a_ring_that_is_too_small_is_a_gap(trial, ring):
 
 @pytest.mark.parametrize(
     "change",
-    [
-        lambda e: e["advantages"].pop(),
-        lambda e: e["witness_ids"][0].append(77),
-        lambda e: e["witness_ids"][1].clear(),
-    ],
+    [lambda e: e["advantages"].pop(), lambda e: e["witness_ids"][0].append(77), lambda e: e["witness_ids"][1].clear()],
 )
 def test_malformed_advantages_are_one_error(trial, change):
     Run(ranks=1).write(trial)
@@ -179,9 +163,7 @@ def test_a_relaunch_supersedes_the_first_job_and_copies_count_once(trial):
 def test_models_are_checked_apart(trial, baseline):
     for folder, model, lost in ((trial, "solver", {}), (baseline, "judge", {9: None})):
         Run(lost=lost).write(folder)
-        edit_events(
-            folder, lambda event, model=model: event | {"source": event["source"] | {"model_id": model}}
-        )
+        edit_events(folder, lambda event, model=model: event | {"source": event["source"] | {"model_id": model}})
     shutil.move(baseline / "events", trial / "events/judge")
     assert [(f.rule, f.model) for f in check(trial).findings] == [(LOST, "judge")]
 
@@ -201,9 +183,7 @@ def test_advantages_of_an_id_that_the_allocation_lacks_are_a_gap(trial):
 
 def test_a_step_whose_snapshot_every_table_lacks_is_a_gap(trial):
     Run(steps_per_rollout=2).write(trial)
-    edit_events(
-        trial, lambda e: None if e["rollout_id"] == 3 and 31 in e.get("nonzero_witness_ids", ()) else e
-    )
+    edit_events(trial, lambda e: None if e["rollout_id"] == 3 and 31 in e.get("nonzero_witness_ids", ()) else e)
     assert brief(check(trial)) == [(INCOMPLETE, 3)]
 
 

@@ -28,9 +28,7 @@ def combine(
     for name, outcome in outcomes.items():
         status = _status(outcome, own[name], standing, policy)
         notes = [*outcome.notes, *([CHECKS[name].needs] if status == "skipped" else [])]
-        checks[name] = CheckSummary(
-            status=status, coverage=outcome.coverage, method=outcome.method, notes=notes
-        )
+        checks[name] = CheckSummary(status=status, coverage=outcome.coverage, method=outcome.method, notes=notes)
     # Each check that a file feeds reports its problems.
     findings = list({f.model_dump_json(): f for findings in own.values() for f in findings}.values())
     findings += ruling.apply(_no_evidence(checks, policy))
@@ -56,10 +54,7 @@ class _Ruling:
             change: dict[str, object] = {"severity": severity}
             if waivers := [waiver for waiver in self._waivers if _covers(waiver, finding)]:
                 self._used.update(map(id, waivers))
-                change = {
-                    "severity": "warning",
-                    "waived": Waived(reason=waivers[0].reason, severity=severity),
-                }
+                change = {"severity": "warning", "waived": Waived(reason=waivers[0].reason, severity=severity)}
             elif severity == "error" and not finding.evidence and self._any_input:
                 change["evidence"] = [Citation(path=self._any_input)]  # an absence has no record of its own
             kept.append(finding.model_copy(update=change))

@@ -7,9 +7,7 @@ from rlverdict.evidence.curves import Curve, Integers
 from rlverdict.verdict import Citation
 
 
-def at_steps(
-    curve: Curve, steps: Integers, message: str, *more: Citation, only_warns: bool = False
-) -> Breach:
+def at_steps(curve: Curve, steps: Integers, message: str, *more: Citation, only_warns: bool = False) -> Breach:
     first = int(steps[0])
     return Breach(
         message,

@@ -24,7 +24,9 @@ NO_EVIDENCE = Rule(
 LIMIT_UNUSED = Rule(
     "input.limit-unused",
     "gap",
-    detects="A bound, `max_span`, `max_staleness`, `planned_steps` or `min_healings` of the policy was applied to no value.",
+    detects=(
+        "A bound, `max_span`, `max_staleness`, `planned_steps` or `min_healings` of the policy was applied to no value."
+    ),
     matters="You asked for a guarantee that the evidence cannot give.",
     causes="A misspelled metric name, or a trainer that does not log what the limit is about.",
     action="Correct the name, turn the logging on, or remove the limit.",

@@ -45,9 +45,7 @@ class Figures(_Model):
 class Outcome(_Model):
     findings: list[Finding] = Field(default_factory=list)
     applied: list[str] = Field(default_factory=list)  # the rules that had something to judge
-    hindered_by: list[str] = Field(
-        default_factory=list
-    )  # rules of other checks that report its missing evidence
+    hindered_by: list[str] = Field(default_factory=list)  # rules of other checks that report its missing evidence
     coverage: dict[str, int] = Field(default_factory=dict)
     method: str | None = None
     notes: list[str] = Field(default_factory=list)

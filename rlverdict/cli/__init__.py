@@ -26,9 +26,7 @@ def main() -> None:
             traceback.print_exception(error)
         known = isinstance(error, RlverdictError)
         text = (
-            str(error)
-            if known
-            else f"Internal error ({type(error).__name__}: {error}). RLVERDICT_DEBUG=1 shows where."
+            str(error) if known else f"Internal error ({type(error).__name__}: {error}). RLVERDICT_DEBUG=1 shows where."
         )
         print(f"rlverdict: {printable(text)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, RlverdictError) else RlverdictError.exit_code)

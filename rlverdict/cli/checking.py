@@ -54,9 +54,7 @@ def show(request: Request, verdict: Verdict) -> None:
     terminal.show_verdict(verdict, locations.join(out_of(request), "report.html"))
 
 
-def sweep(
-    root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool
-) -> int:
+def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool) -> int:
     from rlverdict.pipeline import sweep as sweeping
     from rlverdict.report import terminal
 

@@ -17,20 +17,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Trial = Annotated[
-    str, typer.Argument(metavar="TRIAL", help="A trial's folder or metrics file: a path or URL.")
-]
+Trial = Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's folder or metrics file: a path or URL.")]
 Root = Annotated[str, typer.Argument(metavar="ROOT", help="A folder or URL with trials at any depth.")]
 PolicyFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="Default: rlverdict.toml in the trial or its parent.")
 ]
-Baselines = Annotated[
-    list[str] | None, typer.Option(metavar="URL", help="A run to compare with. May be repeated.")
-]
+Baselines = Annotated[list[str] | None, typer.Option(metavar="URL", help="A run to compare with. May be repeated.")]
 Direct = Annotated[bool, typer.Option("--direct", help="Run in this process, without Prefect.")]
 Quiet = Annotated[
-    float,
-    typer.Option(min=0, metavar="SECONDS", help="A trial without _SUCCESS is finished after this long."),
+    float, typer.Option(min=0, metavar="SECONDS", help="A trial without _SUCCESS is finished after this long.")
 ]
 Concurrency = Annotated[int, typer.Option(min=1, metavar="N", help="Trials to check at once.")]
 
@@ -56,9 +51,7 @@ def check(
     baseline: Baselines = None,
     policy: PolicyFile = None,
     out: Annotated[str | None, typer.Option(metavar="URL", help="Default: TRIAL/rlverdict.")] = None,
-    json: Annotated[
-        bool, typer.Option("--json", help="Print the verdict as JSON, and nothing else.")
-    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON, and nothing else.")] = False,
     direct: Direct = False,
 ) -> None:
     """Check a trial and publish its verdict."""
@@ -72,9 +65,7 @@ def check(
 def dump(
     trial: Trial,
     out: Annotated[str, typer.Option(metavar="URL", help="Gets rollout/ and samples.parquet.")],
-    tokenizer: Annotated[
-        str | None, typer.Option(metavar="NAME_OR_PATH", help="Adds the decoded text.")
-    ] = None,
+    tokenizer: Annotated[str | None, typer.Option(metavar="NAME_OR_PATH", help="Adds the decoded text.")] = None,
     default_version: Annotated[
         int | None, typer.Option(min=0, max=2**40, metavar="N", help="For batches without versions.")
     ] = None,
@@ -103,9 +94,7 @@ def sweep(
 @app.command()
 def serve(
     root: Root,
-    port: Annotated[
-        int, typer.Option(min=1, max=65535, metavar="N", help="Of the server that is started.")
-    ] = 4200,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="Of the server that is started.")] = 4200,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback it needs authentication.")
     ] = "127.0.0.1",
@@ -122,11 +111,7 @@ def serve(
     from rlverdict.operate.service import Service
     from rlverdict.store.locations import normal
 
-    serve(
-        Service(normal(root), policy and normal(policy), interval, quiet_period, concurrency, name),
-        host,
-        port,
-    )
+    serve(Service(normal(root), policy and normal(policy), interval, quiet_period, concurrency, name), host, port)
 
 
 @app.command()
@@ -159,9 +144,7 @@ def explain(
 @app.command()
 def trace(
     trial: Trial,
-    sample: Annotated[
-        str, typer.Option(metavar="N", help="A sample's index, or TASK/ROW in trajectories and dumps.")
-    ],
+    sample: Annotated[str, typer.Option(metavar="N", help="A sample's index, or TASK/ROW in trajectories and dumps.")],
     policy: PolicyFile = None,
 ) -> None:
     """Follow one sample through the run."""
@@ -173,9 +156,7 @@ def trace(
 @app.command()
 def init(
     trial: Trial,
-    out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Default: TRIAL/rlverdict.toml; - prints it.")
-    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Default: TRIAL/rlverdict.toml; - prints it.")] = None,
 ) -> None:
     """Write a commented policy for what a trial holds."""
     from rlverdict.cli import inspecting
@@ -184,9 +165,7 @@ def init(
 
 
 @app.command()
-def schema(
-    of: Annotated[str, typer.Argument(metavar="verdict|policy", help="Which schema to print.")],
-) -> None:
+def schema(of: Annotated[str, typer.Argument(metavar="verdict|policy", help="Which schema to print.")]) -> None:
     """Print the JSON Schema of the verdict or the policy."""
     from rlverdict.report.schemas import schema
 

@@ -24,24 +24,17 @@ def demo(out: str, without_prefect: bool) -> None:
     experiment = root / "copy-task"
     if experiment.exists():
         if not (experiment / _MARK).exists():
-            raise UsageError(
-                f"{experiment} exists, and is not an earlier demo's. Choose another folder with --out."
-            )
+            raise UsageError(f"{experiment} exists, and is not an earlier demo's. Choose another folder with --out.")
         shutil.rmtree(experiment)
     experiment.mkdir(parents=True)
     (experiment / _MARK).touch()
     for name, flags in _TRIALS.items():
-        print(
-            f"Training {name}: GRPO on a tiny transformer, two replicas. {' '.join(flags)}".rstrip(),
-            flush=True,
-        )
+        print(f"Training {name}: GRPO on a tiny transformer, two replicas. {' '.join(flags)}".rstrip(), flush=True)
         # An empty address keeps the recorder from notifying a server: the demo does the checking.
         command = [sys.executable, str(_TRAIN), str(experiment / name), *flags]
         if subprocess.run(command, env=os.environ | {"PREFECT_API_URL": ""}, check=False).returncode:
             raise RlverdictError(f"Training {name} failed; its output is above.")
-    print(
-        f"\nChecking both against the baseline{'' if without_prefect else ', through Prefect'}.", flush=True
-    )
+    print(f"\nChecking both against the baseline{'' if without_prefect else ', through Prefect'}.", flush=True)
     verdicts = []
     with checker(without_prefect) as check:
         for name in ("healthy", "faulty"):
@@ -52,9 +45,7 @@ def demo(out: str, without_prefect: bool) -> None:
     if [verdict.status for verdict in verdicts] != ["pass", "fail"]:
         raise RlverdictError("The healthy trial should have passed, and the faulty one failed.")
     program = (
-        "rlverdict"
-        if shutil.which("rlverdict")
-        else shlex.quote(str(Path(sys.executable).with_name("rlverdict")))
+        "rlverdict" if shutil.which("rlverdict") else shlex.quote(str(Path(sys.executable).with_name("rlverdict")))
     )
     sample = next((sample for finding in verdicts[1].findings for sample in finding.samples), 0)
     faulty = experiment / "faulty"

@@ -48,14 +48,10 @@ def dump(trial: str, out: str, tokenizer: str | None, default_version: int | Non
     found = find_tokenizer(tokenizer, os.getcwd(), View()) if tokenizer else None
     plan, run = _read(Request.of(trial, policy=policy, out=out), "trajectories")
     if not run.scans:
-        raise UsageError(
-            f"{plan.trial.url} has no trajectory tensors: trajectories/<task_id>.pt or .safetensors."
-        )
+        raise UsageError(f"{plan.trial.url} has no trajectory tensors: trajectories/<task_id>.pt or .safetensors.")
     default = plan.policy.versions.default_version if default_version is None else default_version
     if default is None and len(bare := run.samples.filter(pl.col("versions").is_null())):
-        raise UsageError(
-            f"{bare['path'][0]} has no versions tensor. Give its tokens one with --default-version N."
-        )
+        raise UsageError(f"{bare['path'][0]} has no versions tensor. Give its tokens one with --default-version N.")
     order = dumping.Order(plan.trial.of("trajectories"), plan.out, default, found or plan.tokenizer)
     retrying(dumping.write, order, run.scans)
     print(f"{counted(len(run.samples), 'record')} in {printable(locations.join(plan.out, 'rollout'))}")
@@ -68,9 +64,7 @@ def trace(trial: str, sample: str, policy: str | None) -> int:
         terminal.show_trace(sample, moments)
     if (code := _caveats(run)) or moments:
         return code
-    raise UsageError(
-        f"No allocation, trajectory or rollout record of {plan.trial.url} names the sample {sample}."
-    )
+    raise UsageError(f"No allocation, trajectory or rollout record of {plan.trial.url} names the sample {sample}.")
 
 
 def init(trial: str, out: str | None) -> None:
@@ -84,7 +78,5 @@ def init(trial: str, out: str | None) -> None:
     try:
         store_for(url).write(url, text.encode(), replacing=None)
     except WriteConflictError:
-        raise UsageError(
-            f"{url} exists already, and was left as it is. `--out -` prints the new one."
-        ) from None
+        raise UsageError(f"{url} exists already, and was left as it is. `--out -` prints the new one.") from None
     print(f"Wrote {url}")

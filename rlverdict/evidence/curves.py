@@ -118,16 +118,12 @@ def assemble(series: Iterable[Series], rename: Mapping[str, str], curves: Curves
     """Fill `curves`. Parts that two folders, or two renamed metrics, disagree on are set aside."""
     new_names = {names.key(old): new for old, new in rename.items()}
     origins: dict[Key, dict[tuple[str, str], Curve]] = defaultdict(dict)
-    kept = [
-        (s, new_names.get(names.key(s.name), s.name)) for s in series if not names.is_step_counter(s.name)
-    ]
+    kept = [(s, new_names.get(names.key(s.name), s.name)) for s in series if not names.is_step_counter(s.name)]
     spellings = Counter((path, names.key(name)) for path, name in {(s.part.path, name) for s, name in kept})
     for (model, original, folder, part), name in kept:
         # Where one file has both "KL" and "kl", they are two metrics.
         key = (model, name if spellings[part.path, names.key(name)] > 1 else names.key(name))
-        origin = origins[key].setdefault(
-            (folder, original), Curve(name, model, curves.baseline, [], original)
-        )
+        origin = origins[key].setdefault((folder, original), Curve(name, model, curves.baseline, [], original))
         origin.parts.append(part)
     for key in sorted(origins, key=lambda key: (key[0] or "", key[1])):
         first, *others = origins[key].values()
@@ -170,9 +166,7 @@ def _clash(origins: list[Curve], whole: Curve) -> list[Citation] | None:
         own, chosen = origin.values, values[np.searchsorted(steps, origin.steps)]
         with np.errstate(invalid="ignore", over="ignore"):
             close = np.abs(own - chosen) <= 1e-6 * np.maximum(np.abs(own), np.abs(chosen))
-        same = np.where(
-            np.isfinite(own) & np.isfinite(chosen), close, np.isfinite(own) == np.isfinite(chosen)
-        )
+        same = np.where(np.isfinite(own) & np.isfinite(chosen), close, np.isfinite(own) == np.isfinite(chosen))
         if not same.all():
             step = int(origin.steps[np.argmin(same)])
             return [origin.cite(step), whole.cite(step)]

@@ -137,18 +137,14 @@ def _generated_rollout(event: Event) -> int | None:
     """The rollout manager's metrics name their rollout only as a value."""
     if not isinstance(event, MetricEvent):
         return None
-    step = dict(zip(event.names.split("\0"), memoryview(event.values).cast("d"), strict=True)).get(
-        "rollout/step"
-    )
+    step = dict(zip(event.names.split("\0"), memoryview(event.values).cast("d"), strict=True)).get("rollout/step")
     return int(step) if step is not None and step.is_integer() else None
 
 
 def is_training(rollout: Rollout) -> bool:
     """Whether the trainer, and not only an engine or the rollout manager, logged this rollout."""
     kinds = (Allocation, Advantages, Snapshot, StepEnd, Checksum, Reconfigure)
-    return any(kind in rollout.events for kind in kinds) or any(
-        e.attempt is not None for e in rollout.of(MetricEvent)
-    )
+    return any(kind in rollout.events for kind in kinds) or any(e.attempt is not None for e in rollout.of(MetricEvent))
 
 
 class Tables:

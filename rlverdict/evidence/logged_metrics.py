@@ -25,9 +25,7 @@ def final_metrics(rollout: Rollout) -> list[MetricEvent]:
     if allocation and attempt_of(allocation) > final:
         # The retry logged nothing under its own number. What came before it was discarded.
         return [e for e in events if e.time >= allocation.time or not is_training_metric(e)]
-    retried = (
-        {name for e in events if attempt_of(e) == final for name in metric_names(e.names)} if final else ()
-    )
+    retried = {name for e in events if attempt_of(e) == final for name in metric_names(e.names)} if final else ()
     return [
         event
         for event in events
@@ -73,9 +71,7 @@ def _series(log: History, model: str | None) -> Iterator[Series]:
         rollouts = np.array([NO_ROLLOUT if event.rollout is None else event.rollout for event in events])
         fallback = np.where(rollouts == NO_ROLLOUT, places, rollouts)
         axes = {
-            name.partition("/")[0]: np.where(np.abs(table[:, i]) < 2**62, table[:, i], fallback).astype(
-                np.int64
-            )
+            name.partition("/")[0]: np.where(np.abs(table[:, i]) < 2**62, table[:, i], fallback).astype(np.int64)
             for i, name in enumerate(columns)
             if name.endswith("/step") and names.is_step_counter(name)
         }

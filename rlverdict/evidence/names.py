@@ -7,14 +7,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-REWARDS = (
-    "rollout/raw_reward",
-    "critic/score/mean",
-    "train/reward",
-    "reward",
-    "reward_avg",
-    "*/task_reward/avg",
-)
+REWARDS = ("rollout/raw_reward", "critic/score/mean", "train/reward", "reward", "reward_avg", "*/task_reward/avg")
 GAP_LIMITS = {
     "train/train_rollout_logprob_abs_diff": 0.1,
     "sampling/sampling_logp_difference/mean": 0.1,

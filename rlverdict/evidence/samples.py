@@ -77,7 +77,5 @@ def with_default_version(samples: pl.DataFrame, default: int | None) -> pl.DataF
     return samples.with_columns(
         defaulted=lacking,
         versions=pl.when(lacking).then(pl.lit([default], pl.List(pl.Int64))).otherwise("versions"),
-        counts=pl.when(lacking & (pl.col("kind") == "trajectories"))
-        .then(pl.concat_list("tokens"))
-        .otherwise("counts"),
+        counts=pl.when(lacking & (pl.col("kind") == "trajectories")).then(pl.concat_list("tokens")).otherwise("counts"),
     )

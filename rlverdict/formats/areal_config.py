@@ -40,8 +40,6 @@ def _count(node: yaml.Node | None) -> int | None:
     """None also for null, -1 and an interpolation, which state no number."""
     if node is None or node.tag.endswith(":null") or str(node.value).startswith(("${", "-", "???")):
         return None
-    if not isinstance(node.value, str) or not re.fullmatch(
-        r"\+?[0-9][0-9_]{0,17}(\.0*)?", node.value.strip()
-    ):
+    if not isinstance(node.value, str) or not re.fullmatch(r"\+?[0-9][0-9_]{0,17}(\.0*)?", node.value.strip()):
         raise UnreadableError("the setting is not a whole number", node.start_mark.line + 1)
     return int(node.value.partition(".")[0].replace("_", ""))

@@ -150,9 +150,7 @@ def _advantages(head: Head, record: Any) -> ev.Advantages:
         if own and (len(own) == 1 or own.count(own[0]) == len(own)):
             ids.append(own[0])
             peaks.append(peak := _peak(values) if values else 0.0)
-            flags.append(
-                ev.HAS_TOKEN * bool(values) | (ev.NONFINITE if peak != peak else ev.NONZERO * bool(peak))
-            )
+            flags.append(ev.HAS_TOKEN * bool(values) | (ev.NONFINITE if peak != peak else ev.NONZERO * bool(peak)))
         elif own:
             malformed = malformed or "the tokens of one sample carry different ids"
             bad_ids.append(own[0])
@@ -186,9 +184,7 @@ def _digest(value: object) -> bytes:
 
 def _checksum(head: Head, record: Any) -> ev.Checksum:
     state = typed(record, _Checksum).state
-    return ev.Checksum(
-        *head, *map(_digest, (state.param_hashes, state.buffer_hashes, state.optimizer_hashes))
-    )
+    return ev.Checksum(*head, *map(_digest, (state.param_hashes, state.buffer_hashes, state.optimizer_hashes)))
 
 
 def _engine_sync(head: Head, record: Any) -> ev.EngineSync:

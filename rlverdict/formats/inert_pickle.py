@@ -115,9 +115,7 @@ class Document:
                 return self._tensor(storage.name.removesuffix("Storage"), key, offset, shape, strides)
         return value
 
-    def _tensor(
-        self, kind: str, key: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
-    ) -> Any:
+    def _tensor(self, kind: str, key: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         if self._archive is None:
             raise UnreadableError("it holds a tensor in torch's format from before 1.6")
         if self._storage[0] != key:

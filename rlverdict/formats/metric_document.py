@@ -60,9 +60,7 @@ def _rows(objects: list[Any], path: str, reading: Reading) -> list[Block]:
 def _series(document: dict[str, Any], path: str, reading: Reading) -> list[Block]:
     """Metric to step to value; golden values have the steps one level down, under `values`."""
     if document and not any(isinstance(series, dict) for series in document.values()):
-        raise UnreadableError(
-            "it holds no steps; if it is not a metric log, name the logs in [paths] metrics"
-        )
+        raise UnreadableError("it holds no steps; if it is not a metric log, name the logs in [paths] metrics")
     blocks = []
     for name, series in document.items():
         if not isinstance(series, dict):
@@ -77,7 +75,5 @@ def _series(document: dict[str, Any], path: str, reading: Reading) -> list[Block
             reading.skip(path, None, UnreadableError(f"in {name!r}, {error}"))
             continue
         if steps:
-            blocks.append(
-                Block([name], steps.tobytes(), array("q", range(len(steps))).tobytes(), values.tobytes())
-            )
+            blocks.append(Block([name], steps.tobytes(), array("q", range(len(steps))).tobytes(), values.tobytes()))
     return blocks

@@ -45,9 +45,7 @@ def _number(value: object) -> float | None:
 
 def step_number(value: object) -> int:
     try:
-        number = (
-            float(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else None
-        )
+        number = float(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else None
     except (ValueError, OverflowError):
         number = None
     if number is None or not number.is_integer() or abs(number) >= 2**62:

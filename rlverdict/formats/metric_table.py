@@ -54,10 +54,7 @@ def _header(source: str) -> tuple[int, str, list[str]]:
 
 def _records(source: str, separator: str, after: int) -> Iterator[tuple[int, list[str]]]:
     lines = islice(io.StringIO(source, newline=None), after, None)
-    reader, number = (
-        csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(after)),
-        after + 1,
-    )
+    reader, number = (csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(after)), after + 1)
     try:
         for cells in reader:
             yield number, cells

@@ -30,9 +30,7 @@ FORMATS = (
     Format("config", "areal_config", ("config.yaml",)),
     Format("metrics", "metric_lines", ("**/metrics.jsonl", "**/wandb-history.jsonl")),
     Format("metrics", "tensorboard", ("**/events.out.tfevents.*",), ("**/*tfevents*",)),
-    Format(
-        "metrics", "metric_table", ("**/metrics.csv", "**/metrics.tsv"), ("**/*.csv", "**/*.tsv", "**/*.txt")
-    ),
+    Format("metrics", "metric_table", ("**/metrics.csv", "**/metrics.tsv"), ("**/*.csv", "**/*.tsv", "**/*.txt")),
     Format(
         "metrics",
         "metric_document",

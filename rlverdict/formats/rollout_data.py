@@ -32,9 +32,7 @@ def read(blob: Blob, reading: Reading) -> None:
             raise UnreadableError("neither it nor its name gives a rollout_id")
         for place, sample in enumerate(samples):
             with reading.record(blob.path, None), torch_archive.as_unreadable(f"sample at place {place}"):
-                reading.add_samples(
-                    [_sample(document, sample, Sample(blob.path, None, is_eval, rollout=rollout))]
-                )
+                reading.add_samples([_sample(document, sample, Sample(blob.path, None, is_eval, rollout=rollout))])
 
 
 def _sample(document: Document, sample: Any, origin: Sample) -> Sample:

@@ -59,9 +59,7 @@ def _records(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
             if _masked_crc(bytes(buffer[start : start + 8])) != checksum:
                 raise UnreadableError(f"the length of record {place} fails its checksum")
             if size > limits.LINE_BYTES:
-                raise UnreadableError(
-                    f"record {place} is over the limit of {limits.LINE_BYTES // limits.MIB} MiB"
-                )
+                raise UnreadableError(f"record {place} is over the limit of {limits.LINE_BYTES // limits.MIB} MiB")
             end = start + _FRAME.size + size
             if end + 4 > len(buffer):
                 break

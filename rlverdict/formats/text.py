@@ -110,9 +110,7 @@ def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
                     raise UnreadableError(f"the gzip data is damaged ({error})") from None
                 rest, given = member.unused_data, given + len(out)
                 if given > max(limits.GZIP_FREE_BYTES, taken * limits.GZIP_RATIO):
-                    raise UnreadableError(
-                        f"it decompresses to over {limits.GZIP_RATIO} times its size, the limit"
-                    )
+                    raise UnreadableError(f"it decompresses to over {limits.GZIP_RATIO} times its size, the limit")
                 yield out
     if not member.eof:
         raise UnreadableError("the gzip data is cut off")

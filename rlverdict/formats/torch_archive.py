@@ -21,11 +21,7 @@ _HARMLESS = re.compile(
     rb"|[(012NQRabd}el\]ost)u\x81\x85-\x89\x8f-\x94\x97\x98]|[FILPSVg][^\n]*+\n|[ci][^\n]*+\n[^\n]*+\n)*+",
     re.DOTALL,
 )
-_LENGTH_BYTES = {
-    **dict.fromkeys(b"UC\x8a\x8c", 1),
-    **dict.fromkeys(b"TXB\x8b", 4),
-    **dict.fromkeys(b"\x8d\x8e\x96", 8),
-}
+_LENGTH_BYTES = {**dict.fromkeys(b"UC\x8a\x8c", 1), **dict.fromkeys(b"TXB\x8b", 4), **dict.fromkeys(b"\x8d\x8e\x96", 8)}
 _STOP, _FRAME, _LONG_PUT = b".\x95r"
 
 

@@ -28,8 +28,7 @@ def read(blob: Blob, reading: Reading) -> None:
     runs = version_runs(batch["attention_mask"], batch["loss_mask"], batch.get("versions"))
     task, versioned = blob.path.rpartition("/")[2].rpartition(".")[0], "versions" in batch
     rewards, originals = (
-        batch[name].astype(float).tolist() if name in batch else [None] * len(runs.counts)
-        for name in _PER_SAMPLE
+        batch[name].astype(float).tolist() if name in batch else [None] * len(runs.counts) for name in _PER_SAMPLE
     )
     reading.add_samples(
         [
@@ -67,9 +66,7 @@ def load(blob: Blob) -> dict[str, Array]:
         raise UnreadableError(f"input_ids has the shape {list(shape)}, not [batch, length]")
     for name, array in batch.items():
         if array.shape not in ([shape] if name in _PER_TOKEN else [shape[:1], (shape[0], 1)]):
-            raise UnreadableError(
-                f"{name} has the shape {list(array.shape)}, but input_ids has {list(shape)}"
-            )
+            raise UnreadableError(f"{name} has the shape {list(array.shape)}, but input_ids has {list(shape)}")
     versions = batch.get("versions")
     if versions is not None and versions.dtype.kind == "f" and not np.all(np.abs(versions) % 1 == 0):
         raise UnreadableError("versions holds values that are not whole numbers")

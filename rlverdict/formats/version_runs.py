@@ -39,9 +39,7 @@ def version_runs(attention_mask: Array, loss_mask: Array, versions: Array | None
         if not own_kinds or own_kinds[0]:
             own.insert(0, 0)
     values = np.zeros(len(starts), np.int64) if versions is None else versions.reshape(-1)[starts]
-    return Runs(
-        stretches, *_merged(row[generated], values[generated].astype(np.int64), lengths[generated], rows)
-    )
+    return Runs(stretches, *_merged(row[generated], values[generated].astype(np.int64), lengths[generated], rows))
 
 
 def _changes(tensors: list[Array], width: int) -> Array:

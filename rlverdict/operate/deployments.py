@@ -24,10 +24,7 @@ from rlverdict.operate.service import Service
 TRIGGER: dict[str, Any] = {
     "expect": [COMPLETED],
     "match": {"prefect.resource.id": f"{RESOURCE_PREFIX}*"},
-    "parameters": {
-        "trial": "{{ event.payload.trial }}",
-        "baseline": "{{ event.payload.baseline | default(none) }}",
-    },
+    "parameters": {"trial": "{{ event.payload.trial }}", "baseline": "{{ event.payload.baseline | default(none) }}"},
 }
 
 
@@ -44,14 +41,10 @@ def run(service: Service, ready: int) -> None:
         service.name,
         interval=service.interval,
         parameters={**shared, "quiet_seconds": service.quiet_seconds, "concurrency": service.concurrency},
-        concurrency_limit=ConcurrencyLimitConfig(
-            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-        ),
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    runner: Any = Runner(
-        name=f"rlverdict-{service.name}", limit=service.concurrency + 1, pause_on_shutdown=True
-    )
+    runner: Any = Runner(name=f"rlverdict-{service.name}", limit=service.concurrency + 1, pause_on_shutdown=True)
     runner.add_deployment(on_completion)
     sweep_id = runner.add_deployment(scheduled)
     with get_client(sync_client=True) as client:  # for what finished while nothing was serving

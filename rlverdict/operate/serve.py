@@ -45,9 +45,7 @@ class _Watch:
             raise _StoppedError
         for name, (process, log) in self.children.items():
             if process.poll() is not None:
-                raise RlverdictError(
-                    f"Prefect's {name} stopped with exit code {process.returncode}; see {log}."
-                )
+                raise RlverdictError(f"Prefect's {name} stopped with exit code {process.returncode}; see {log}.")
 
 
 def serve(service: Service, host: str, port: int) -> None:
@@ -87,7 +85,8 @@ def _start_server(stack: ExitStack, watch: _Watch, environment: dict[str, str], 
     secret = settings.prefect_setting("PREFECT_SERVER_API_AUTH_STRING")
     if not secret and not server.is_loopback(host):
         raise UsageError(
-            f"Whoever can reach a Prefect server can run code through it. To bind to {host}, set PREFECT_SERVER_API_AUTH_STRING."
+            f"Whoever can reach a Prefect server can run code through it. To bind to {host},"
+            " set PREFECT_SERVER_API_AUTH_STRING."
         )
     if secret:
         environment["PREFECT_API_AUTH_STRING"] = os.environ["PREFECT_API_AUTH_STRING"] = secret

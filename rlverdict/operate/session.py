@@ -12,10 +12,7 @@ from contextlib import contextmanager, suppress
 from rlverdict import server, settings
 from rlverdict.operate.home import log_file, starting_server
 
-_SILENT = {
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL": "CRITICAL",
-}
+_SILENT = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL": "CRITICAL"}
 _FINAL = ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]
 
 
@@ -39,9 +36,7 @@ def session() -> Iterator[None]:
             embedded.start()
     except RuntimeError:
         embedded.stop()
-        raise server.ServerError(
-            f"Prefect's embedded server did not start; see {log_file('server')}."
-        ) from None
+        raise server.ServerError(f"Prefect's embedded server did not start; see {log_file('server')}.") from None
     try:
         yield
     finally:
@@ -77,15 +72,9 @@ def _wait_for_history(api: str) -> None:
     APILogWorker.drain_all(timeout=30, at_exit=False)
     if not TASK_RUNS:
         return
-    finished = {
-        "flow_runs": {"id": {"any_": list(TASK_RUNS)}},
-        "task_runs": {"state": {"type": {"any_": _FINAL}}},
-    }
+    finished = {"flow_runs": {"id": {"any_": list(TASK_RUNS)}}, "task_runs": {"state": {"type": {"any_": _FINAL}}}}
     _until(lambda: server.request(api, "/task_runs/count", finished) >= TASK_RUNS.total(), 60)
-    resource = {
-        "id": [f"prefect.flow-run.{run}" for run in TASK_RUNS],
-        "labels": {"prefect.state-type": _FINAL},
-    }
+    resource = {"id": [f"prefect.flow-run.{run}" for run in TASK_RUNS], "labels": {"prefect.state-type": _FINAL}}
     _until(
         lambda: (
             server.request(api, "/events/filter", {"filter": {"resource": resource}, "limit": 1})["total"]

@@ -37,9 +37,7 @@ def check(request: Request, write: bool = True, fork: bool = False) -> Verdict:
                 outcomes[job.check] = work.failed_check(job, error)
         conclusion = work.conclude(plan, outcomes)
         if write:
-            retrying(
-                dump.write, dump.Order.of(plan), [scans[unit.key] for unit in plan.trial.of("trajectories")]
-            )
+            retrying(dump.write, dump.Order.of(plan), [scans[unit.key] for unit in plan.trial.of("trajectories")])
             retrying(publish, plan, conclusion)
         else:
             retrying(confirm, plan)
@@ -52,9 +50,7 @@ def scan_all(units: Sequence[Unit], fork: bool = False) -> dict[str, Scan]:
     progress.expect(sum(unit.size for unit in units))
     # These readers use neither polars nor torch, whose thread pools do not survive a fork.
     forkable = [u for u in units if u.kind in ("events", "metrics") and not locations.scheme(u.folder)]
-    if not (
-        fork and sys.platform == "linux" and forkable[1:] and sum(u.size for u in forkable) > _WORTH_FORKING
-    ):
+    if not (fork and sys.platform == "linux" and forkable[1:] and sum(u.size for u in forkable) > _WORTH_FORKING):
         forkable = []
     scans = {}
     with ExitStack() as stack:
@@ -64,9 +60,7 @@ def scan_all(units: Sequence[Unit], fork: bool = False) -> dict[str, Scan]:
         for pool, own in ((_processes(len(forkable)), forkable), (ThreadPoolExecutor(threads), units)):
             if pool is not None:
                 stack.callback(pool.shutdown, cancel_futures=True)
-                futures |= {
-                    unit: pool.submit(retrying, work.scan, unit) for unit in own if unit not in futures
-                }
+                futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in own if unit not in futures}
         for unit, future in futures.items():
             error = future.exception()
             scans[unit.key] = work.failed_scan(unit, error) if error else future.result()

@@ -37,9 +37,7 @@ class Order(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, plan: Plan) -> Order:
-        return cls(
-            plan.trial.of("trajectories"), plan.out, plan.policy.versions.default_version, plan.tokenizer
-        )
+        return cls(plan.trial.of("trajectories"), plan.out, plan.policy.versions.default_version, plan.tokenizer)
 
 
 class _Manifest(msgspec.Struct):
@@ -55,11 +53,7 @@ def write(order: Order, scans: Sequence[Scan]) -> int | None:
     before = _manifest(manifest_url)
     if not order.units and not before.files:
         return 0
-    pinned = (
-        store_for(order.tokenizer).stat(order.tokenizer)
-        if order.tokenizer and _is_file(order.tokenizer)
-        else None
-    )
+    pinned = store_for(order.tokenizer).stat(order.tokenizer) if order.tokenizer and _is_file(order.tokenizer) else None
     inputs = [(unit.key, scan.crash) for unit, scan in zip(order.units, scans, strict=True)]
     key = digest(inputs, order.default_version, order.tokenizer, pinned and pinned.version)
     if before.key == key and {entry.path for entry in store.walk(order.out) or []} >= set(before.files):
@@ -87,9 +81,7 @@ def table(scans: Sequence[Scan], default_version: int | None) -> pl.DataFrame:
     """The samples that have versions, each with the file that its record goes to."""
     samples = with_default_version(unpack(scans), default_version).filter(pl.col("versions").is_not_null())
     samples = samples.with_columns(head=pl.col("versions").list.min(), tail=pl.col("versions").list.max())
-    return samples.with_columns(
-        file=pl.format("rollout/{}/{}.jsonl", pl.col("tail").max().over("path"), "task")
-    )
+    return samples.with_columns(file=pl.format("rollout/{}/{}.jsonl", pl.col("tail").max().over("path"), "task"))
 
 
 def record(row: dict[str, Any], text: Callable[[int, int], str] | None = None) -> dict[str, Any]:
@@ -110,10 +102,7 @@ def record(row: dict[str, Any], text: Callable[[int, int], str] | None = None) -
     if len(stretches) > 3:  # more than one is generated
         first_other = 0 if stretches[0] else 2
         fields["segments"] = [
-            {
-                "role": "gen" if place % 2 else "prompt" if place == first_other else "context",
-                "len": end - start,
-            }
+            {"role": "gen" if place % 2 else "prompt" if place == first_other else "context", "len": end - start}
             | ({"text": text(start, end)} if text else {})
             for place, (start, end) in enumerate(pairwise(accumulate(stretches, initial=0)))
             if end > start
@@ -130,12 +119,7 @@ def _files(order: Order, samples: pl.DataFrame, decode: Decode | None) -> Iterat
         by_file[row["file"]].append(row)
     texts = _Texts(order, decode) if decode else None
     for path, rows in by_file.items():
-        yield (
-            path,
-            msgspec.json.Encoder().encode_lines(
-                record(row, texts.of(row) if texts else None) for row in rows
-            ),
-        )
+        yield (path, msgspec.json.Encoder().encode_lines(record(row, texts.of(row) if texts else None) for row in rows))
 
 
 class _Texts:
@@ -151,15 +135,11 @@ class _Texts:
 
         if self._batch[0] != row["path"]:
             folder, entry = self._entries[row["path"]]
-            (self._batch,) = [
-                (entry.path, trajectories.load(b)) for b in store_for(folder).open_each(folder, [entry])
-            ]
+            (self._batch,) = [(entry.path, trajectories.load(b)) for b in store_for(folder).open_each(folder, [entry])]
         ids, attended = (self._batch[1][name][row["number"]] for name in ("input_ids", "attention_mask"))
         tokens = ids[attended != 0].astype(int)
         # No tokenizer knows a negative id, which some workflows use to hold the place of an image.
-        return lambda start, end: self._decode(
-            [token for token in tokens[start:end].tolist() if 0 <= token < 2**32]
-        )
+        return lambda start, end: self._decode([token for token in tokens[start:end].tolist() if 0 <= token < 2**32])
 
 
 def _parquet(samples: pl.DataFrame) -> bytes:
@@ -182,9 +162,7 @@ def _parquet(samples: pl.DataFrame) -> bytes:
 
 def _manifest(url: str) -> _Manifest:
     try:
-        manifest = msgspec.json.decode(
-            store_for(url).read(url, limits.DOCUMENT_BYTES) or b"{}", type=_Manifest
-        )
+        manifest = msgspec.json.decode(store_for(url).read(url, limits.DOCUMENT_BYTES) or b"{}", type=_Manifest)
     except (msgspec.DecodeError, UnreadableError):
         return _Manifest()
     return _Manifest(manifest.key, [path for path in manifest.files if _OWN_FILE.fullmatch(path)])
@@ -200,17 +178,11 @@ def _decoder(reference: str) -> Decode:
     data = store_for(reference).read(reference, limits.DOCUMENT_BYTES) if _is_file(reference) else None
     try:
         tokenizer = (
-            Tokenizer.from_pretrained(reference)
-            if data is None
-            else Tokenizer.from_str(data.decode("utf-8-sig"))
+            Tokenizer.from_pretrained(reference) if data is None else Tokenizer.from_str(data.decode("utf-8-sig"))
         )
-        if hasattr(
-            tokenizer, "compile"
-        ):  # from tokenizers 1.0; transformers may hold a trainer to an older one
+        if hasattr(tokenizer, "compile"):  # from tokenizers 1.0; transformers may hold a trainer to an older one
             tokenizer = tokenizer.compile()
     except Exception as error:
-        cause = (
-            shorten(str(error).strip().partition("\n")[0], 120) if data is not None else type(error).__name__
-        )
+        cause = shorten(str(error).strip().partition("\n")[0], 120) if data is not None else type(error).__name__
         raise UsageError(f"The tokenizer {reference} cannot be loaded ({cause}).") from None
     return lambda ids: str(tokenizer.decode(ids, skip_special_tokens=False))

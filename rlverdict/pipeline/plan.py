@@ -50,10 +50,7 @@ class Plan(msgspec.Struct, frozen=True):
 
 def trial_named(url: str, modified: float | None = None) -> Trial:
     return Trial(
-        url=url,
-        experiment=locations.name(locations.parent(url) or ""),
-        name=locations.name(url),
-        modified=modified,
+        url=url, experiment=locations.name(locations.parent(url) or ""), name=locations.name(url), modified=modified
     )
 
 
@@ -73,9 +70,7 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     for reference in policy.baseline if with_baselines and not urls else ():
         if reference == LATEST_PASSING:
             urls += latest_passing(trial.url, trial.modified, view)
-        elif (
-            url := locations.resolve(policy_folder, reference)
-        ) != trial.url:  # the baseline has no baseline
+        elif (url := locations.resolve(policy_folder, reference)) != trial.url:  # the baseline has no baseline
             urls.append(_confine(f"baseline in {policy_url},", url, root))
     baselines = tuple(
         source(url, *listing(url, view, "baseline"), policy.paths, out, True) for url in dict.fromkeys(urls)
@@ -92,12 +87,7 @@ def find_tokenizer(reference: str, folder: str, view: View, root: str | None = N
     for candidate in (url, locations.join(url, "tokenizer.json")):
         if view.stat(candidate):
             return candidate
-    if (
-        root
-        or locations.scheme(reference)
-        or reference.startswith((".", "/", "~"))
-        or reference.endswith(".json")
-    ):
+    if root or locations.scheme(reference) or reference.startswith((".", "/", "~")) or reference.endswith(".json"):
         raise UsageError(f"The tokenizer {url} does not exist, or has no tokenizer.json.")
     return reference
 
@@ -108,8 +98,7 @@ def _kept_baselines(request: Request, out: str, view: View) -> list[str]:
     if before is None or before.baselines_from != "argument" or before.trial.url != request.trial:
         return []
     return [
-        _confine("baseline of the stored verdict,", locations.normal(url), request.root)
-        for url in before.baselines
+        _confine("baseline of the stored verdict,", locations.normal(url), request.root) for url in before.baselines
     ]
 
 
@@ -125,9 +114,7 @@ def _out(request: Request, folder: str) -> str:
     for run in (request.trial, *request.baselines):
         inside = locations.relative(request.out, run)
         if request.out == run or (inside and inside.partition("/")[0] in _INPUT_FOLDERS):
-            raise UsageError(
-                f"--out {request.out} holds inputs, which are never changed. Give it a folder of its own."
-            )
+            raise UsageError(f"--out {request.out} holds inputs, which are never changed. Give it a folder of its own.")
     return request.out
 
 

@@ -66,9 +66,7 @@ def parse(text: str, url: str) -> Policy:
             if rule_named(name).fixed and (section, name) in lowered + waived:
                 raise UsageError("It cannot be lowered or waived: a trial would pass unchecked.")
         except UsageError as error:
-            raise UsageError(
-                f"The policy {url} is wrong: {_problem(text, (section, name), str(error))}"
-            ) from None
+            raise UsageError(f"The policy {url} is wrong: {_problem(text, (section, name), str(error))}") from None
     return policy
 
 
@@ -91,9 +89,7 @@ def _problem(text: str, path: Sequence[int | str], cause: str) -> str:
     place, found = 0, False
     for part in path:
         if isinstance(part, str):
-            match = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(part)})(?![\w-])", re.MULTILINE).search(
-                text, place
-            )
+            match = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(part)})(?![\w-])", re.MULTILINE).search(text, place)
             place, found = (match.start(), True) if match else (place, found)
     repeated = any(isinstance(part, int) and part for part in path[:-1])
     line = f" (line {text.count(chr(10), 0, place) + 1})" if found and not repeated else ""

@@ -35,6 +35,4 @@ class Request:
 
         given = [baseline] if isinstance(baseline, str | os.PathLike) else baseline or []
         baselines = tuple(dict.fromkeys(map(locations.normal, given)))
-        return cls(
-            locations.normal(trial), baselines, normal(policy), normal(out), normal(root), keep_baselines
-        )
+        return cls(locations.normal(trial), baselines, normal(policy), normal(out), normal(root), keep_baselines)

@@ -79,9 +79,7 @@ def source(
     return Source(url, folder, units, digest([(kind, _pins(files[kind])) for kind in kinds]))
 
 
-def _sorted(
-    entries: list[Entry], paths: Paths, url: str, out: str | None, baseline: bool
-) -> dict[Kind, list[Entry]]:
+def _sorted(entries: list[Entry], paths: Paths, url: str, out: str | None, baseline: bool) -> dict[Kind, list[Entry]]:
     outputs = tuple(f"{path}/" for path in (OUT_FOLDER, out and locations.relative(out, url)) if path)
     left = [entry for entry in entries if not entry.path.startswith(outputs)]
     files: dict[Kind, list[Entry]] = {}

@@ -16,11 +16,7 @@ from rlverdict.words import counted, listed, number, printable
 def starter_policy(run: Run) -> str:
     subject = Subject(run, [], Policy())
     outcomes = {name: registry.apply(check, subject) for name, check in registry.CHECKS.items()}
-    able = [
-        name
-        for name, o in outcomes.items()
-        if any(registry.RULES[rule].severity == "error" for rule in o.applied)
-    ]
+    able = [name for name, o in outcomes.items() if any(registry.RULES[rule].severity == "error" for rule in o.applied)]
     found = [f"{counted(len(run.paths(kind)), 'file')} of {kind}" for kind in KINDS if run.paths(kind)]
     lines = [
         f"# Written by `rlverdict init`, which found {listed(found) or 'no file that it can read'}.",
@@ -67,20 +63,13 @@ def starter_policy(run: Run) -> str:
         lines += ["", "# [recovery]", "# min_healings = 1  # for a test of fault tolerance"]
     if any(run.paths(kind) for kind in ("trajectories", "rollout", "rollout_data")):
         lines += ["", "[versions]", "frozen_after = 5", "# max_span = 2  # versions within one sample"]
-        lines += ["# max_staleness = 2  # versions behind the rollout's newest"] * bool(
-            run.paths("rollout_data")
-        )
+        lines += ["# max_staleness = 2  # versions behind the rollout's newest"] * bool(run.paths("rollout_data"))
         lines += ["# default_version = 0  # some samples have no versions"] * any(
             finding.rule == "versions.missing" for finding in outcomes["versions"].findings
         )
     if curves:
         last = max(int(curve.steps[-1]) for curve in curves)
-        lines += [
-            "",
-            "[health]",
-            "no_signal_after = 20",
-            f"# planned_steps = {last}  # this trial's last step",
-        ]
+        lines += ["", "[health]", "no_signal_after = 20", f"# planned_steps = {last}  # this trial's last step"]
     lines += [
         "",
         "# [[waivers]]",

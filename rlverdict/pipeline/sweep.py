@@ -48,9 +48,7 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
         policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
     found = {locations.join(root, trial.path): trial for trial in discovery.trials(entries)}
     view.prefetch(map(verdict_url, found), VERDICT_BYTES)
-    view.prefetch(
-        sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES
-    )
+    view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
     for url, trial in found.items():
         request = Request(url, policy=policy, root=root, keep_baselines=True)
@@ -58,9 +56,7 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
             candidates.append(_assess(request, view))
         else:
             candidates.append(
-                Candidate(
-                    request, Row(trial.path, "running", "It has no _SUCCESS file, and changed recently.")
-                )
+                Candidate(request, Row(trial.path, "running", "It has no _SUCCESS file, and changed recently."))
             )
     return Survey(root, candidates)
 

@@ -57,10 +57,7 @@ def jobs(plan: Plan) -> list[Job]:
     found = []
     for check in registry.CHECKS.values():
         theirs = check.reads_of_baselines(plan.policy)
-        runs = [
-            (None, plan.trial.of(*check.reads)),
-            *((run.url, run.of(*theirs)) for run in plan.baselines if theirs),
-        ]
+        runs = [(None, plan.trial.of(*check.reads)), *((run.url, run.of(*theirs)) for run in plan.baselines if theirs)]
         keyed = tuple((url, tuple(unit.key for unit in units)) for url, units in runs)
         found.append(Job(check.name, plan.policy.model_dump_json(include=check.uses), keyed))
     return found
@@ -68,9 +65,7 @@ def jobs(plan: Plan) -> list[Job]:
 
 def run_check(job: Job, scans: Sequence[Scan]) -> Outcome:
     policy, each = Policy.model_validate_json(job.policy), iter(scans)
-    trial, *baselines = (
-        Run(list(islice(each, len(keys))), url, policy.metrics.rename) for url, keys in job.runs
-    )
+    trial, *baselines = (Run(list(islice(each, len(keys))), url, policy.metrics.rename) for url, keys in job.runs)
     return registry.apply(registry.CHECKS[job.check], Subject(trial, baselines, policy))
 
 

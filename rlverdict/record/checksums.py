@@ -35,9 +35,6 @@ def of_trainer(model: nn.Module, optimizer: torch.optim.Optimizer, buffers: bool
         "param_hashes": of_tensors(parameters.items()),
         "buffer_hashes": of_tensors(model.named_buffers()) if buffers else {},
         "optimizer_hashes": [
-            {
-                "param_names": {i: names.get(id(p), "") for i, p in enumerate(trained)},
-                "state_dict": {"state": state},
-            }
+            {"param_names": {i: names.get(id(p), "") for i, p in enumerate(trained)}, "state_dict": {"state": state}}
         ],
     }

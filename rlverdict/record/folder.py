@@ -32,9 +32,7 @@ class Folder:
         """NaN and infinity are written as null, as miles does."""
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         part = self._parts.get(name, 0)
-        with (self._path / "events" / f"{name}{self._job}{f'.{part}' if part else ''}.jsonl").open(
-            "ab"
-        ) as file:
+        with (self._path / "events" / f"{name}{self._job}{f'.{part}' if part else ''}.jsonl").open("ab") as file:
             file.write(msgspec.json.encode({"timestamp": stamp, "source": source, **fields}) + b"\n")
             if self._remote and file.tell() > _PART_BYTES:  # each is uploaded from memory, in one request
                 self._parts[name] = part + 1

@@ -50,26 +50,18 @@ class Recorder:
     ) -> None:
         like = optimizer.param_groups[0]["params"][0]
         _refuse_unsupported(model, like)
-        if (
-            at is None
-            and (at := next((m for m in model.modules() if isinstance(m, nn.Embedding)), None)) is None
-        ):
+        if at is None and (at := next((m for m in model.modules() if isinstance(m, nn.Embedding)), None)) is None:
             raise ValueError("The model has no nn.Embedding; name the module to watch with `at`.")
         self._model, self._optimizer, self._buffers = model, optimizer, checksum_buffers
         self._ring, self._folder = Ring(ring_size), Folder(out)
-        self._rank, self._cells = (
-            (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        )
+        self._rank, self._cells = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self._witness = Witness(ring_size, like)
         # A parameter and not a submodule, which nn.Sequential would call.
         model.register_parameter(_NAME, self._witness.table)
         optimizer.param_groups[0]["params"].append(self._witness.table)
         if "param_names" in optimizer.param_groups[0]:
             optimizer.param_groups[0]["param_names"].append(_NAME)
-        self._hooks = [
-            at.register_forward_hook(self._witness.hook),
-            optimizer.register_step_post_hook(self._stepped),
-        ]
+        self._hooks = [at.register_forward_hook(self._witness.hook), optimizer.register_step_post_hook(self._stepped)]
         self._ids: dict[int, int] | None = None  # sample to id, in the attempt under way
         self._rollout: int | None = None
         self._attempt = self._steps = 0
@@ -90,10 +82,7 @@ class Recorder:
         self._rollout, self._ids = int(rollout), dict(zip(indices, ids, strict=True))
         mapping = dict(zip(ids, indices, strict=True))
         self._log_main(
-            "witness_allocate_id",
-            **self._when,
-            witness_id_to_sample_index=mapping,
-            counter_after=self._ring.counter,
+            "witness_allocate_id", **self._when, witness_id_to_sample_index=mapping, counter_after=self._ring.counter
         )
         if is_first:  # after a resume, whatever precedes this allocation counts as the old job's
             self._barrier()
@@ -123,16 +112,12 @@ class Recorder:
         finally:
             self._witness.ids = None
         if flat and self._witness.passes == passes:
-            logging.getLogger("rlverdict").warning(
-                "The watched module did not run with gradients inside batch()."
-            )
+            logging.getLogger("rlverdict").warning("The watched module did not run with gradients inside batch().")
 
     def log_metrics(self, metrics: Mapping[str, float | Tensor]) -> None:
         """Rank 0's values are logged, under train/ unless a name has a prefix, at the latest optimizer step."""
         if not self._rank:
-            values = {
-                name if "/" in name else f"train/{name}": _number(value) for name, value in metrics.items()
-            }
+            values = {name if "/" in name else f"train/{name}": _number(value) for name, value in metrics.items()}
             self._log_cell("metric", metrics={"train/step": max(0, self._steps - 1), **values})
 
     def end_rollout(self) -> None:
@@ -156,9 +141,7 @@ class Recorder:
         if self._cells > 1:
             dist.all_gather_object(gathered, own)
         every = [engine for rank in gathered for engine in rank]
-        self._log_main(
-            "inference_engine_weight_checksum", rollout_id=self._last_ended, engine_checksums=every
-        )
+        self._log_main("inference_engine_weight_checksum", rollout_id=self._last_ended, engine_checksums=every)
 
     def log_trajectories(self, task_id: int, batch: Mapping[str, Tensor]) -> None:
         """Padded input_ids, attention_mask, loss_mask, versions and rewards. `task_id` is unique over all ranks."""
@@ -212,14 +195,10 @@ class Recorder:
                 f"The samples have the shape {list(ids.shape)}, but the advantages {list(advantages.shape)}."
             )
         by_id: dict[int, list[float]] = {}
-        for witness, values in zip(
-            ids.flatten().tolist(), advantages.reshape(ids.numel(), -1).tolist(), strict=True
-        ):
+        for witness, values in zip(ids.flatten().tolist(), advantages.reshape(ids.numel(), -1).tolist(), strict=True):
             if witness >= 0:
                 by_id.setdefault(witness, []).extend(values)
-        self._log_cell(
-            "train_advantage_computation", advantages=list(by_id.values()), witness_ids=[[w] for w in by_id]
-        )
+        self._log_cell("train_advantage_computation", advantages=list(by_id.values()), witness_ids=[[w] for w in by_id])
 
     @property
     def _when(self) -> dict[str, int | None]:
@@ -244,9 +223,7 @@ def _number(value: float | Tensor) -> float:
 
 def _refuse_unsupported(model: nn.Module, parameter: Tensor) -> None:
     if isinstance(model, nn.parallel.DistributedDataParallel):
-        raise ValueError(
-            "Make the recorder before wrapping the model, or the witness will not be all-reduced."
-        )
+        raise ValueError("Make the recorder before wrapping the model, or the witness will not be all-reduced.")
     if hasattr(model, _NAME):
         raise ValueError("The model has a recorder already.")
     if parameter.dtype == torch.float16:

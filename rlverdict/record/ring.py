@@ -35,18 +35,12 @@ class Ring:
         return [stretch for stretch in (range(head, min(end, self.size)), range(end - self.size)) if stretch]
 
     def as_json(self, stretches: Sequence[range]) -> str:
-        return (
-            "["
-            + "".join(self._text[self._starts[s.start] : self._starts[s.stop]] for s in stretches)[:-1]
-            + "]"
-        )
+        return "[" + "".join(self._text[self._starts[s.start] : self._starts[s.stop]] for s in stretches)[:-1] + "]"
 
     def state_dict(self) -> dict[str, int]:
         return {"size": self.size, "counter": self.counter, "cleared_at": self._cleared_at}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
         if state["size"] != self.size:
-            raise ValueError(
-                f"The checkpoint has a ring of {state['size']} ids, but this recorder has {self.size}."
-            )
+            raise ValueError(f"The checkpoint has a ring of {state['size']} ids, but this recorder has {self.size}.")
         self.counter, self._cleared_at = state["counter"], state["cleared_at"]

@@ -23,9 +23,7 @@ class _Probe(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         ids, (shape, dtype) = ctx.ids, ctx.table
         reached = (gradient.reshape(ids.numel(), -1).abs().amax(dim=1) != 0) & (ids.reshape(-1) >= 0)
-        hits = torch.zeros(shape, device=gradient.device).index_add_(
-            0, ids.reshape(-1).clamp(min=0), reached.float()
-        )
+        hits = torch.zeros(shape, device=gradient.device).index_add_(0, ids.reshape(-1).clamp(min=0), reached.float())
         return gradient, ((hits > 0) * _MARK).to(dtype), None
 
 
@@ -46,7 +44,8 @@ class Witness(nn.Module):
         ids = torch.tensor([-1]) if self.ids is None else self.ids
         if self.ids is not None and (ids.ndim >= hidden.ndim or hidden.shape[: ids.ndim] != ids.shape):
             raise ValueError(
-                f"The batch names samples in the shape {list(ids.shape)}, but the hidden states have {list(hidden.shape)}."
+                f"The batch names samples in the shape {list(ids.shape)},"
+                f" but the hidden states have {list(hidden.shape)}."
             )
         self.passes += 1
         probed = _Probe.apply(hidden, self.table, ids.to(hidden.device))  # type: ignore[no-untyped-call]

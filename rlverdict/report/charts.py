@@ -22,9 +22,7 @@ class Scale:
     def __init__(self, values: Iterable[float], start: float, end: float, margin: float = 0.0) -> None:
         quarters = [value / 4 for value in values] or [0.0]  # so that no difference overflows
         low, high = min(quarters), max(quarters)
-        room = (
-            (high - low) * margin if high - low > max(abs(high) * 1e-12, 1e-300) else abs(high) * 0.1 + 0.125
-        )
+        room = (high - low) * margin if high - low > max(abs(high) * 1e-12, 1e-300) else abs(high) * 0.1 + 0.125
         self._low, self._high, self._start, self._end = low - room, high + room, start, end
 
     def __call__(self, value: float) -> float:
@@ -35,9 +33,7 @@ class Scale:
         rough = max(self._high - self._low, 1.0 if whole else 0.0)  # a quarter of the range
         unit = 10.0 ** math.floor(math.log10(rough))
         step = unit * next(factor for factor in (1, 2, 5, 10) if factor * unit >= rough * 0.8)
-        marks = [
-            i * step for i in range(math.ceil(self._low / step * 4), math.floor(self._high / step * 4) + 1)
-        ]
+        marks = [i * step for i in range(math.ceil(self._low / step * 4), math.floor(self._high / step * 4) + 1)]
         digits = next((d for d in range(3, 12) if len({f"{mark:.{d}g}" for mark in marks}) == len(marks)), 12)
         return [(self(mark), f"{mark:,.0f}" if whole else f"{mark:.{digits}g}") for mark in marks]
 
@@ -72,9 +68,7 @@ def metric_charts(verdict: Verdict, figures: Figures) -> list[Chart]:
 
 def _chart(plot: Plot, finding: Finding | None) -> Chart:
     points = [*plot.trial, *plot.baseline]
-    edges = [(step, high) for step, _, high in plot.band] + [
-        (step, low) for step, low, _ in reversed(plot.band)
-    ]
+    edges = [(step, high) for step, _, high in plot.band] + [(step, low) for step, low, _ in reversed(plot.band)]
     x = Scale([step for step, _ in points] + ([finding.step or 0] if finding else []), LEFT, RIGHT)
     y = Scale([value for _, value in points + edges] + plot.limits, BOTTOM, TOP, 0.06)
 
@@ -83,9 +77,7 @@ def _chart(plot: Plot, finding: Finding | None) -> Chart:
 
     title = plot.metric if plot.model is None else f"{plot.metric} ({plot.model})"
     limits = tuple(map(y, plot.limits))
-    return Chart(
-        title, "step", x, y, False, line(plot.trial), line(plot.baseline), line(edges), "", limits, finding
-    )
+    return Chart(title, "step", x, y, False, line(plot.trial), line(plot.baseline), line(edges), "", limits, finding)
 
 
 def span_chart(spans: Spans) -> Chart:

@@ -79,16 +79,10 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _settings(
-    policy: dict[str, Any], defaults: dict[str, Any], prefix: str = ""
-) -> Iterator[tuple[str, str, bool]]:
+def _settings(policy: dict[str, Any], defaults: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str, bool]]:
     """Each key that has a value, and whether that is not the default."""
     for key, value in policy.items():
         if isinstance(value, dict):
             yield from _settings(value, defaults.get(key, {}), f"{prefix}{key}.")
         elif value not in (None, []):
-            yield (
-                prefix + key,
-                shorten(json.dumps(value, ensure_ascii=False), 2000),
-                value != defaults.get(key),
-            )
+            yield (prefix + key, shorten(json.dumps(value, ensure_ascii=False), 2000), value != defaults.get(key))

@@ -38,31 +38,17 @@ def artifact(verdict: Verdict, figures: Figures, report: str) -> str:
             (
                 entry.place.replace(" ", "\u00a0"),
                 f"{story.SIGNS[entry.tone]}\u00a0" + (f"`{entry.label}`" if entry.finding else entry.label),
-                _text(entry.message),
-                _text(", ".join(map(str, entry.evidence[:1]))),
+                _text(" ".join([entry.message, *(f"({citation})" for citation in entry.evidence[:1])])),
             )
             for entry in entries
         )
-        parts += ["## Timeline", _table(("When", "What", "Detail", "Record"), rows)]
+        parts += ["## Timeline", _table(("When", "What", "Detail"), rows)]
         parts += [f"And {cut:,} more, in the report."] if cut else []
-    checks = (
-        (
-            name,
-            f"{story.SIGNS[check.status]}\u00a0{check.status}",
-            story.coverage(check),
-            _text(" ".join(check.notes)),
-        )
-        for name, check in verdict.checks.items()
-    )
-    parts += ["## Checks", _table(("Check", "Status", "Covered", "Notes"), checks)]
     if plots := charts.metric_charts(verdict, figures)[:_PLOTS]:
         images = (base64.b64encode(html.image(chart).encode()).decode() for chart in plots)
         parts += [
             "## Metrics",
-            " ".join(
-                f"![{_text(c.title)}](data:image/svg+xml;base64,{i})"
-                for c, i in zip(plots, images, strict=True)
-            ),
+            " ".join(f"![{_text(c.title)}](data:image/svg+xml;base64,{i})" for c, i in zip(plots, images, strict=True)),
         ]
     if differences := [row for row in verdict.differences if row.disagreeing][:_DIFFERENCES]:
         cells = (
@@ -70,20 +56,18 @@ def artifact(verdict: Verdict, figures: Figures, report: str) -> str:
             for r in differences
         )
         parts.append(_table(("Metric", "Worst step", "Trial", "Baseline", "Difference"), cells))
-    facts = [
-        ("Trial", verdict.trial.url),
-        *(("Baseline", url) for url in verdict.baselines),
-        ("Report", report),
-    ]
+    checks = (
+        (name, f"{story.SIGNS[check.status]}\u00a0{check.status}", story.coverage(check), _text(" ".join(check.notes)))
+        for name, check in verdict.checks.items()
+    )
+    parts += ["## Checks", _table(("Check", "Status", "Covered", "Notes"), checks)]
+    facts = [("Trial", verdict.trial.url), *(("Baseline", url) for url in verdict.baselines), ("Report", report)]
     parts.append("\n".join(f"- {name}: {_text(value)}" for name, value in facts))
     return "\n\n".join(parts) + "\n"
 
 
 def sweep_artifact(table: SweepTable) -> str:
-    rows = [
-        (f"{story.SIGNS[r.status]}\u00a0{r.status}", _text(r.trial), _text(r.headline))
-        for r in table.worst_first
-    ]
+    rows = [(f"{story.SIGNS[r.status]}\u00a0{r.status}", _text(r.trial), _text(r.headline)) for r in table.worst_first]
     parts = [f"# Sweep of {_text(table.root)}", _text(table.summary)]
     parts += [_table(("Verdict", "Trial", "Headline"), rows[:_TRIALS])] if rows else []
     parts += [f"And {len(rows) - _TRIALS:,} more, in the index page."] if rows[_TRIALS:] else []
@@ -97,13 +81,8 @@ def rules_page(rules: Sequence[Rule]) -> str:
         "<!-- Written by `make docs` from the catalogue in rlverdict/checks. -->",
         "Any error makes the verdict `fail`; otherwise any gap makes it `inconclusive`; a warning changes nothing.\n"
         "`rlverdict explain RULE` prints the same text. [checks.md](checks.md) has what each check reads and excuses.",
-        _table(
-            ("Rule", "Severity"), ((f"[`{r.name}`](#{r.name.replace('.', '')})", r.severity) for r in rules)
-        ),
+        _table(("Rule", "Severity"), ((f"[`{r.name}`](#{r.name.replace('.', '')})", r.severity) for r in rules)),
     ]
     for rule in rules:
-        parts += [
-            f"## {rule.name}",
-            "\n".join(f"- **{heading}.** {text}" for heading, text in story.explanation(rule)),
-        ]
+        parts += [f"## {rule.name}", "\n".join(f"- **{heading}.** {text}" for heading, text in story.explanation(rule))]
     return "\n\n".join(parts) + "\n"

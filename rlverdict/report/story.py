@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rlverdict.checks.rule import Rule
 from rlverdict.timeline import place, timeline
 from rlverdict.verdict import CheckSummary, Citation, Finding, Verdict
+from rlverdict.words import counted
 
 # Each state has its own sign, so that none depends on colour.
 SIGNS = {
@@ -37,14 +38,7 @@ def entries(verdict: Verdict, most: int | None = None) -> tuple[list[Entry], int
         if isinstance(item, Finding):
             message = f"{item.message} Waived: {item.waived.reason}" if item.waived else item.message
             every.append(
-                Entry(
-                    place(item),
-                    "waived" if item.waived else item.severity,
-                    item.rule,
-                    message,
-                    item.evidence,
-                    item,
-                )
+                Entry(place(item), "waived" if item.waived else item.severity, item.rule, message, item.evidence, item)
             )
         else:
             every.append(Entry(place(item), "incident", item.kind, item.message, item.evidence, None))
@@ -54,6 +48,9 @@ def entries(verdict: Verdict, most: int | None = None) -> tuple[list[Entry], int
 
 
 def coverage(check: CheckSummary) -> str:
+    if logged := check.coverage.get("logged_metrics"):
+        compared, points = check.coverage["metrics"], check.coverage["points"]
+        return counted(logged, "metric") + (f", {compared:,} compared at {counted(points, 'point')}" if points else "")
     parts = []
     for name, count in check.coverage.items():
         noun = name.replace("cross_version", "cross-version").replace("_", " ")
@@ -67,9 +64,7 @@ def title(verdict: Verdict) -> str:
 
 def explanation(rule: Rule) -> list[tuple[str, str]]:
     general = (
-        "No policy can lower or waive it."
-        if rule.fixed
-        else "Set its severity under `[rules]`, or waive one finding."
+        "No policy can lower or waive it." if rule.fixed else "Set its severity under `[rules]`, or waive one finding."
     )
     return [
         ("What it detects", rule.detects),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from rlverdict.checks.rule import Rule
@@ -32,21 +32,9 @@ def _line(console: Console, text: Text) -> None:
     console.print(text, soft_wrap=True)  # the terminal wraps it, so a path or sentence can be copied whole
 
 
-def _columns(console: Console, rows: Iterable[Iterable[Text]]) -> None:
-    table, content = Table.grid(padding=(0, 2)), [list(row) for row in rows]
-    for column in range(len(content[0]) if content else 0):
-        table.add_column(no_wrap=column < len(content[0]) - 1, overflow="fold")
-    for row in content:
-        table.add_row(*row)
-    console.print(Padding(table, (0, 0, 0, 2), expand=False))
-
-
 def show_verdict(verdict: Verdict, report: str) -> None:
     console = Console(highlight=False)
-    _line(
-        console,
-        _marked(verdict.status, verdict.status.upper(), "bold") + _text(f"  {story.title(verdict)}", "bold"),
-    )
+    _line(console, _marked(verdict.status, verdict.status.upper(), "bold") + _text(f"  {story.title(verdict)}", "bold"))
     _line(console, _text(verdict.headline))
     entries, cut = story.entries(verdict, _ENTRIES)
     if entries:
@@ -63,20 +51,16 @@ def show_verdict(verdict: Verdict, report: str) -> None:
     if cut:
         _line(console, _text(f"  and {cut:,} more, in the report", "dim"))
     console.print()
-    _columns(
-        console,
-        (
-            (
-                _text(name),
-                _marked(check.status, check.status),
-                _text(story.coverage(check) or _advice(verdict, check.notes), "dim"),
-            )
-            for name, check in verdict.checks.items()
-        ),
-    )
+    width = max(len(check.status) for check in verdict.checks.values())
+    for name, check in verdict.checks.items():
+        detail = story.coverage(check) or _advice(verdict, check.notes)
+        status = _marked(check.status, f"{check.status:{width}}" if detail else check.status)
+        _line(console, _text(f"  {name:9} ") + status + _text(f"  {detail}".rstrip(), "dim"))
     console.print()
     if cause := verdict.first_cause:
         _line(console, _text(f"Next:   rlverdict explain {cause.rule}"))
+        for sample in cause.samples[:1]:
+            _line(console, _text(f"        rlverdict trace {shlex.join([verdict.trial.url, '--sample', str(sample)])}"))
     _line(console, _text(f"Report: {report}"))
 
 
@@ -92,10 +76,7 @@ def show_sweep(table: SweepTable, index: str) -> None:
     for row in table.worst_first:
         if row.trial not in hidden:
             detail = "" if row.status == "pass" else f"  {row.headline}"
-            _line(
-                console,
-                _marked(row.status, f"{row.status:12}") + _text(f" {row.trial}", "bold") + _text(detail),
-            )
+            _line(console, _marked(row.status, f"{row.status:12}") + _text(f" {row.trial}", "bold") + _text(detail))
     _line(console, _text(table.summary))
     if table.rows:
         _line(console, _text(f"Index: {index}"))
@@ -105,16 +86,13 @@ def show_rule(rule: Rule) -> None:
     console = Console(highlight=False)
     _line(console, _text(rule.name, "bold") + _text(f"  ({rule.severity})"))
     for heading, content in story.explanation(rule):
-        console.print(
-            _text(""), _text(heading, "bold"), Padding(_text(content), (0, 0, 0, 2), expand=False), sep="\n"
-        )
+        console.print(_text(""), _text(heading, "bold"), Padding(_text(content), (0, 0, 0, 2), expand=False), sep="\n")
 
 
 def show_rules(rules: Iterable[Rule]) -> None:
-    _columns(
-        Console(highlight=False),
-        ((_text(r.name, "bold"), _text(r.severity), _text(r.detects)) for r in rules),
-    )
+    console = Console(highlight=False)
+    for rule in rules:
+        _line(console, _text(f"{rule.name:30}", "bold") + _text(f"{rule.severity:9}{rule.detects}"))
 
 
 def show_trace(sample: str, moments: Iterable[tuple[str, str, object]]) -> None:

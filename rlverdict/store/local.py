@@ -98,9 +98,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[Entry]:
 def _entry(path: str, status: os.stat_result) -> Entry:
     # The mode is in the version so that a file which was unreadable is read again after a chmod.
     version = f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode:o}"
-    return Entry(
-        path, status.st_size, version if stat.S_ISREG(status.st_mode) else _NOT_A_FILE, status.st_mtime
-    )
+    return Entry(path, status.st_size, version if stat.S_ISREG(status.st_mode) else _NOT_A_FILE, status.st_mtime)
 
 
 def _chunks(path: str, size: int) -> Iterator[bytes]:

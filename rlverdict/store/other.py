@@ -9,13 +9,7 @@ from typing import Any
 
 import fsspec
 
-from rlverdict.errors import (
-    InputsChangedError,
-    StoreError,
-    TransientStoreError,
-    UsageError,
-    WriteConflictError,
-)
+from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UsageError, WriteConflictError
 from rlverdict.store import locations
 from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
 

@@ -47,9 +47,7 @@ class Snapshot(View):
                 self._outside[url] = super().walk(url)
             return self._outside[url]
         first, end = bisect_left(self._paths, path + "/"), bisect_left(self._paths, path + "0")
-        below = [
-            Entry(e.path[len(path) + 1 :], e.size, e.version, e.modified) for e in self._entries[first:end]
-        ]
+        below = [Entry(e.path[len(path) + 1 :], e.size, e.version, e.modified) for e in self._entries[first:end]]
         return below or super().walk(url)
 
     def folders(self, url: str) -> list[str]:

@@ -33,22 +33,14 @@ class Vitals:
         if not self.run.paths("rollout_data"):
             return []
         columns = ("rollout", "path", "number", "digest", pl.col("versions").list.max().alias("newest"))
-        return (
-            self.run.trained_samples.select(columns)
-            .sort("rollout", maintain_order=True)
-            .partition_by("rollout")
-        )
+        return self.run.trained_samples.select(columns).sort("rollout", maintain_order=True).partition_by("rollout")
 
     @cached_property
     def restarts(self) -> dict[int, Citation]:
         """The first rollout of each later job: where the log says so, or the version counter starts again."""
-        found = {
-            number: self.run.cite(event) for log in self.run.logs for number, event in log.restarts.items()
-        }
+        found = {number: self.run.cite(event) for log in self.run.logs for number, event in log.restarts.items()}
         versioned = [
-            (rows, newest)
-            for rows in self.rollouts
-            if (newest := rows.select(pl.max("newest")).item()) is not None
+            (rows, newest) for rows in self.rollouts if (newest := rows.select(pl.max("newest")).item()) is not None
         ]
         for (_, before), (rows, after) in pairwise(versioned):
             if after < before:
@@ -65,10 +57,7 @@ def describe(vitals: Vitals) -> Outcome:
     incidents = [incident for log in run.logs for incident in _incidents(run, log)]
     incidents += [
         Incident(
-            kind="restart",
-            rollout=number,
-            message=f"The job started again at rollout {number}.",
-            evidence=[where],
+            kind="restart", rollout=number, message=f"The job started again at rollout {number}.", evidence=[where]
         )
         for number, where in vitals.restarts.items()
     ]
@@ -87,12 +76,7 @@ def describe(vitals: Vitals) -> Outcome:
 def _incidents(run: Run, log: History) -> Iterator[Incident]:
     def incident(kind: str, event: Event, text: str) -> Incident:
         suffix = "" if log.model is None else f" (Model {log.model}.)"
-        fields = {
-            "kind": kind,
-            "rollout": event.rollout,
-            "message": text + suffix,
-            "evidence": [run.cite(event)],
-        }
+        fields = {"kind": kind, "rollout": event.rollout, "message": text + suffix, "evidence": [run.cite(event)]}
         return Incident.model_validate(fields)
 
     alive: set[int] = set()
@@ -108,9 +92,7 @@ def _incidents(run: Run, log: History) -> Iterator[Incident]:
             dead = {cell for cell, ranks in event.outcomes if "error" in ranks}
             alive = {cell for cell, _ in event.outcomes} - dead
         elif isinstance(event, Allocation) and attempt_of(event):
-            yield incident(
-                "retry", event, f"Rollout {event.rollout} was tried again, as attempt {event.attempt}."
-            )
+            yield incident("retry", event, f"Rollout {event.rollout} was tried again, as attempt {event.attempt}.")
         elif event.source.cell is not None:
             alive.add(event.source.cell)
         if dead:

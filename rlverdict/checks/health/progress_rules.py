@@ -67,9 +67,7 @@ def stopped_early(vitals: Vitals) -> list[Breach] | None:
         return None  # the last steps were taken, and the lack of their metrics is a gap of its own
     message = f"The run ends at step {last}, but {source} plans for it to reach step {planned}."
     return (
-        [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last)]
-        if last < planned
-        else []
+        [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last)] if last < planned else []
     )
 
 
@@ -102,8 +100,4 @@ def too_few_healings(vitals: Vitals) -> list[Breach] | None:
     if len(healings) >= wanted or run.unreadable("events"):
         return []
     message = f"The policy demands {counted(wanted, 'healing')}, but the log shows {len(healings) or 'none'}."
-    return [
-        Breach(
-            message, list(map(run.cite, healings or run.logs[0].events[-1:])), count=wanted - len(healings)
-        )
-    ]
+    return [Breach(message, list(map(run.cite, healings or run.logs[0].events[-1:])), count=wanted - len(healings))]

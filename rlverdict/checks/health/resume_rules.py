@@ -18,7 +18,9 @@ from rlverdict.words import apart, counted, span
 @Rule(
     "health.data-replayed",
     "warning",
-    detects="After a restart, most of a rollout's prompts have been trained on before, though they were new until then.",
+    detects=(
+        "After a restart, most of a rollout's prompts have been trained on before, though they were new until then."
+    ),
     matters="The run repeats part of its data and, for a fixed number of steps, never reaches the rest.",
     causes="The data loader's position or shuffle seed is not in the checkpoint.",
     action="Save and restore the loader's state. It is harmless if an epoch happened to end just there.",
@@ -93,16 +95,15 @@ def lr_jump(vitals: Vitals) -> list[Breach] | None:
         steps, rates = curve.steps, curve.values
         for place in _restart_places(curve, vitals):
             before, after = float(rates[place - 1]), float(rates[place])
-            usual = np.abs(
-                np.diff(rates[max(0, place - 4) : place]) / np.diff(steps[max(0, place - 4) : place])
-            )
+            usual = np.abs(np.diff(rates[max(0, place - 4) : place]) / np.diff(steps[max(0, place - 4) : place]))
             expected = usual.max(initial=0) * (steps[place] - steps[place - 1])
             if len(usual) and abs(after - before) > max(5 * expected, 0.05 * max(abs(before), abs(after))):
                 old, new = apart(before, after)
-                message = f"The learning rate, {curve.name}, jumps from {old} to {new} at step {steps[place]}, where the job resumed."
-                breaches.append(
-                    at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1]))
+                message = (
+                    f"The learning rate, {curve.name}, jumps from {old} to {new} at step {steps[place]},"
+                    " where the job resumed."
                 )
+                breaches.append(at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1])))
     return breaches or None
 
 

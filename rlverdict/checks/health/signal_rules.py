@@ -46,17 +46,13 @@ def no_signal(vitals: Vitals) -> list[Breach] | None:
         if is_gradient and start and not dead:
             flowing.add(curve.model)
         only_warns = (
-            not is_gradient
-            and start == 0
-            and bool(flowing & {curve.model} or (flowing and curve.model is None))
+            not is_gradient and start == 0 and bool(flowing & {curve.model} or (flowing and curve.model is None))
         )
         could_fail |= start > 0 or (dead and not only_warns)
         if dead:
             what = f"The {'gradient norm' if is_gradient else 'mean reward'}, {curve.name}, is exactly 0"
             when = (
-                f"at all {zeros:,} points"
-                if start == 0
-                else f"from step {steps[start]} to the end, {zeros:,} points"
+                f"at all {zeros:,} points" if start == 0 else f"from step {steps[start]} to the end, {zeros:,} points"
             )
             remark = " Gradients do flow, as in distillation or SFT." if only_warns else ""
             breaches.append(at_steps(curve, steps[start:], f"{what} {when}.{remark}", only_warns=only_warns))
@@ -87,7 +83,8 @@ def logprob_gap(vitals: Vitals) -> list[Breach] | None:
             start = _final_stretch(over[: recent + int(np.argmax(over[recent:])) + 1])
             message = (
                 f"Trainer and engine disagree from step {steps[start]}: the median of the last"
-                f" {min(len(steps), _RECENT)} points of {curve.name} is {number(median)}, over its limit of {number(limit)}."
+                f" {min(len(steps), _RECENT)} points of {curve.name} is {number(median)},"
+                f" over its limit of {number(limit)}."
             )
             breaches.append(at_steps(curve, steps[start:][over[start:]], message))
     return breaches if judged else None

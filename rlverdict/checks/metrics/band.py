@@ -20,15 +20,15 @@ from rlverdict.lazy import pl
 MIN_BASELINES = 3
 MIN_POINTS = 8
 _EIGHTHS = 8
+# Four quarters could be, but a few baselines can hide by chance that each seed has an offset of its own.
+_MOST_INDEPENDENT = 2.5
 _ONE_SIDED = 0.75  # of a window's steps: fewer, and a few spikes have moved its mean
 
 
 def by_band(table: pl.DataFrame, slack: Slack, false_alarm_rate: float) -> Comparison:
     """`false_alarm_rate` is this metric's share."""
     trial, baselines = values(table)
-    unit = max(
-        float(np.abs(baselines).max()), float(np.abs(trial).max()), 1e-300
-    )  # squares must not overflow
+    unit = max(float(np.abs(baselines).max()), float(np.abs(trial).max()), 1e-300)  # squares must not overflow
     centre = (baselines / unit).mean(axis=0)
     departure, residuals = trial / unit - centre, baselines / unit - centre
     edges = np.linspace(0, len(table), _EIGHTHS + 1).round().astype(int)
@@ -42,9 +42,7 @@ def by_band(table: pl.DataFrame, slack: Slack, false_alarm_rate: float) -> Compa
         and np.mean(departure[window] * np.sign(shifts[place]) > 0) >= _ONE_SIDED
         and by_means(table[window], slack).first
     ]
-    worst = max(
-        outside or range(len(windows)), key=lambda place: abs(shifts[place]) / max(reach[place], 1e-300)
-    )
+    worst = max(outside or range(len(windows)), key=lambda place: abs(shifts[place]) / max(reach[place], 1e-300))
     steps, width = table["step"].to_numpy(), np.zeros(len(table))
     disagreeing = np.zeros(len(table), bool)
     for place, window in enumerate(windows):
@@ -73,7 +71,7 @@ def _reach(residuals: Floats, windows: list[slice], false_alarm_rate: float) -> 
         return np.zeros(len(windows))
     covariance = (means / largest).T @ (means / largest) / (runs - 1)
     naive = float(np.trace(covariance) ** 2 / np.sum(covariance**2))
-    independent = np.clip((runs * naive - 2) / max(runs - 1 - naive, 1e-9), 1, _EIGHTHS / 2)
+    independent = np.clip((runs * naive - 2) / max(runs - 1 - naive, 1e-9), 1, _MOST_INDEPENDENT)
     variance = np.trace(covariance) / len(windows) * np.maximum(1, spread / spread.mean())
     quantile = -stdtrit((runs - 1) * independent, false_alarm_rate / len(windows) / 2)
     reach: Floats = quantile * largest * np.sqrt(variance * (1 + 1 / runs))

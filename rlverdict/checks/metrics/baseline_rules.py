@@ -50,17 +50,13 @@ def _mismatch(pair: Pair, comparison: Comparison, mode: str) -> str:
         where = span("step", steps[0], steps[-1])
         return f"The mean of {pair.name} over {where} differs from the baseline's: {against} ({pair.slack})."
     if mode == "band":
-        where = (
-            named("step", steps.tolist())
-            if np.all(np.diff(steps) == 1)
-            else span("step", steps[0], steps[-1])
-        )
-        return (
-            f"The metric {pair.name} stays outside the baselines' noise within {where}: a mean of {against}."
-        )
+        where = named("step", steps.tolist()) if np.all(np.diff(steps) == 1) else span("step", steps[0], steps[-1])
+        return f"The metric {pair.name} stays outside the baselines' noise within {where}: a mean of {against}."
     message = f"The metric {pair.name} leaves the baseline at step {steps[0]}: {against} ({pair.slack})."
     if len(steps) > 1:
-        message += f" It differs at {len(steps):,} steps, most at step {worst}: {' against '.join(apart(*comparison.worst))}."
+        message += (
+            f" It differs at {len(steps):,} steps, most at step {worst}: {' against '.join(apart(*comparison.worst))}."
+        )
     return message
 
 
@@ -78,9 +74,7 @@ def missing(facts: Compared) -> list[Breach] | None:
     if trial.unreadable(*trial.metric_kinds):
         return None
     if required is None:
-        required = (
-            ["train/loss", "train/grad_norm"] if trial.curves.from_events and facts.subject.baselines else []
-        )
+        required = ["train/loss", "train/grad_norm"] if trial.curves.from_events and facts.subject.baselines else []
     absent = [pair for pair in facts.pairs.values() if not pair.trial]
     breaches = [
         Breach(
@@ -92,11 +86,7 @@ def missing(facts: Compared) -> list[Breach] | None:
         for pair in absent
         if not _only_in_holes(facts, pair.baselines[0][1])
     ]
-    known = [
-        *(c.name for c in trial.curves),
-        *(n for _, n in trial.curves.ambiguous),
-        *(p.name for p in absent),
-    ]
+    known = [*(c.name for c in trial.curves), *(n for _, n in trial.curves.ambiguous), *(p.name for p in absent)]
     searched = [Citation(path=curve.parts[0].path) for curve in trial.curves][:1]
     breaches += [
         Breach(f"The metric {name} is required, but the trial does not have it.", searched, metric=name)

@@ -78,11 +78,7 @@ def judged(table: pl.DataFrame, slack: Slack) -> pl.DataFrame:
         distance = (trial - other).abs()
         return ((distance <= slack.atol) | (distance <= slack.rtol * scale(other))).fill_null(False)
 
-    nearest = (
-        trial.clip(pl.min_horizontal(baselines), pl.max_horizontal(baselines))
-        if baselines[1:]
-        else baselines[0]
-    )
+    nearest = trial.clip(pl.min_horizontal(baselines), pl.max_horizontal(baselines)) if baselines[1:] else baselines[0]
     return table.select(
         "step",
         "trial",

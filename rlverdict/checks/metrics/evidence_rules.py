@@ -20,28 +20,23 @@ from rlverdict.words import counted, listed, span
 )
 def nothing_compared(facts: Compared) -> list[Breach] | None:
     runs = facts.subject.baselines
-    hindered = [
-        run for run in (facts.trial, *runs) if run.unreadable(*run.metric_kinds) or run.curves.ambiguous
-    ]
-    if empty := [
-        run.baseline for run in runs if not run.curves.by_key and not any(run is each for each in hindered)
-    ]:
+    hindered = [run for run in (facts.trial, *runs) if run.unreadable(*run.metric_kinds) or run.curves.ambiguous]
+    if empty := [run.baseline for run in runs if not run.curves.by_key and not any(run is each for each in hindered)]:
         return [Breach(f"Nothing was compared with the baseline {listed(empty)}: it has no metrics.")]
     if not runs or facts.points or facts.too_short or hindered:
         return None
     if not facts.pairs:
-        return [
-            Breach("Nothing was compared: no metric of the baseline is among those that the policy includes.")
-        ]
-    return [
-        Breach("Nothing was compared: trial and baseline have no finite value of one metric at one step.")
-    ]
+        return [Breach("Nothing was compared: no metric of the baseline is among those that the policy includes.")]
+    return [Breach("Nothing was compared: trial and baseline have no finite value of one metric at one step.")]
 
 
 @Rule(
     "metrics.evidence-incomplete",
     "gap",
-    detects="In an event log, a rollout that ended normally has no train/* metrics, though another has; or their event is torn.",
+    detects=(
+        "In an event log, a rollout that ended normally has no train/* metrics, though another has;"
+        " or their event is torn."
+    ),
     matters="A NaN or a departure from the baseline in that rollout would go unseen.",
     causes="The cell that logs metrics died at that moment, or its file was not uploaded whole.",
     action="Upload the whole events folder, or read that cell's own log.",

@@ -54,12 +54,7 @@ class Compared:
     @property
     def vital_globs(self) -> tuple[str, ...]:
         """The metrics in which a non-finite value is an error even without a baseline."""
-        return (
-            *names.LOSSES,
-            *names.GRADIENT_NORMS,
-            *names.GAP_LIMITS,
-            *self.subject.policy.health.gap_limits,
-        )
+        return (*names.LOSSES, *names.GRADIENT_NORMS, *names.GAP_LIMITS, *self.subject.policy.health.gap_limits)
 
     def is_compared(self, name: str) -> bool:
         runs, policy = [self.trial, *self.subject.baselines], self.policy
@@ -84,9 +79,7 @@ def prepare(subject: Subject) -> Compared:
     shared = [(pair, pair.trial) for pair in facts.pairs.values() if pair.trial]
     for pair, trial in shared:
         table = joined(trial, [curve for _, curve in pair.baselines], in_all=policy.mode == "band")
-        if policy.mode == "band" and (
-            len(pair.baselines) < band.MIN_BASELINES or len(table) < band.MIN_POINTS
-        ):
+        if policy.mode == "band" and (len(pair.baselines) < band.MIN_BASELINES or len(table) < band.MIN_POINTS):
             facts.too_short.append(pair.name)
         elif policy.mode == "band":
             pair.comparison = band.by_band(table, pair.slack, policy.false_alarm_rate / len(shared))

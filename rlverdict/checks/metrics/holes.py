@@ -37,19 +37,13 @@ def holes(run: Run) -> list[Hole]:
     found = []
     tears = [tear for tear in run.problems("events") if tear.held_metrics and tear.rollout is not None]
     for log in run.logs:
-        counts = {
-            n: sum(map(is_training_metric, final_metrics(rollout))) for n, rollout in log.rollouts.items()
-        }
+        counts = {n: sum(map(is_training_metric, final_metrics(rollout))) for n, rollout in log.rollouts.items()}
         if not (most := max(counts.values(), default=0)):
             continue
         bare = {n for n, rollout in log.rollouts.items() if not counts[n] and rollout.normal_cells}
         # A log of metrics alone has no step ends, so only the torn event shows that there was more.
         paths = {event.path for event in log.of(MetricEvent) if is_training_metric(event)} if tears else ()
-        bare |= {
-            tear.rollout or 0
-            for tear in tears
-            if tear.path in paths and counts.get(tear.rollout or 0, 0) < most
-        }
+        bare |= {tear.rollout or 0 for tear in tears if tear.path in paths and counts.get(tear.rollout or 0, 0) < most}
         found += [Hole(run, log, first, last) for first, last in runs(bare)]
     return found
 

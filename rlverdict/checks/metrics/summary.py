@@ -33,9 +33,7 @@ def describe(facts: Compared) -> Outcome:
         if (c := pair.comparison)
     ]
     return Outcome(
-        findings=[
-            f for run in (facts.trial, *facts.subject.baselines) for f in inputs.metric_file_findings(run)
-        ],
+        findings=[f for run in (facts.trial, *facts.subject.baselines) for f in inputs.metric_file_findings(run)],
         coverage={
             "metrics": len(differences),
             "points": facts.points,
@@ -67,9 +65,7 @@ def _notes(facts: Compared) -> list[str]:
     elif others := [curve.name for key, curve in trial.curves.by_key.items() if key not in facts.pairs]:
         notes.append(f"Not compared, being excluded or not in the baseline: {listed(others, 4)}.")
     if facts.too_short and facts.points:
-        notes.append(
-            f"Not compared, having too few steps or baselines for a band: {listed(facts.too_short, 4)}."
-        )
+        notes.append(f"Not compared, having too few steps or baselines for a band: {listed(facts.too_short, 4)}.")
     if trial.log_has_metrics and (files := trial.paths("metrics")):
         notes.append(f"Not used, as the event log has metrics: {counted(len(files), 'metric file')}.")
     return notes
@@ -88,9 +84,7 @@ def _plots(facts: Compared) -> list[Plot]:
 
 
 def _plot(facts: Compared, curve: Curve, pair: Pair | None, size: int) -> Plot:
-    plot = Plot(
-        metric=pair.name if pair else curve.name, model=curve.model, trial=_thinned(*curve.finite(), size)
-    )
+    plot = Plot(metric=pair.name if pair else curve.name, model=curve.model, trial=_thinned(*curve.finite(), size))
     for glob, bounds in facts.policy.bounds.items():
         if names.matches(curve.name, [glob]):
             plot.limits += [limit for limit in (bounds.min, bounds.max) if limit is not None]
@@ -111,9 +105,7 @@ def _plot(facts: Compared, curve: Curve, pair: Pair | None, size: int) -> Plot:
             slack = np.maximum(pair.slack.atol, pair.slack.rtol * np.abs(theirs))
             low, high = np.nanmin(theirs - slack, axis=0), np.nanmax(theirs + slack, axis=0)
     starts = np.unique(np.linspace(0, len(steps) - 1, size // 2).astype(int))
-    lows, highs = (
-        np.nan_to_num(edge.reduceat(side, starts)) for edge, side in ((np.minimum, low), (np.maximum, high))
-    )
+    lows, highs = (np.nan_to_num(edge.reduceat(side, starts)) for edge, side in ((np.minimum, low), (np.maximum, high)))
     plot.band = list(zip(steps[starts].tolist(), lows.tolist(), highs.tolist(), strict=True))
     return plot
 
@@ -124,8 +116,6 @@ def _thinned(steps: Integers, heights: Floats, size: int) -> list[Point]:
         width = -(-len(steps) // (size // 2))
         padded = np.pad(heights, (0, -len(steps) % width), mode="edge").reshape(-1, width)
         starts = np.arange(len(padded)) * width
-        keep = np.unique(
-            [0, len(steps) - 1, *(starts + padded.argmin(axis=1)), *(starts + padded.argmax(axis=1))]
-        )
+        keep = np.unique([0, len(steps) - 1, *(starts + padded.argmin(axis=1)), *(starts + padded.argmax(axis=1))])
         steps, heights = steps[keep], heights[keep]
     return list(zip(steps.tolist(), heights.tolist(), strict=True))

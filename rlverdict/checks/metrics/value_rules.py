@@ -33,24 +33,14 @@ def nonfinite(facts: Compared) -> list[Breach] | None:
     for key in dict.fromkeys([*own, *facts.pairs]):
         pair = facts.pairs.get(key)
         curves = [*filter(None, [own.get(key)]), *(curve for _, curve in (pair.baselines if pair else ()))]
-        serious = (
-            pair is not None or curves[0].is_named(facts.vital_globs) or facts.is_compared(curves[0].name)
-        )
+        serious = pair is not None or curves[0].is_named(facts.vital_globs) or facts.is_compared(curves[0].name)
         could_fail |= key in own and (pair is not None or curves[0].is_named(facts.vital_globs))
         for curve in curves if key in own else ():
             if len(steps := curve.steps[~np.isfinite(curve.values)]):
-                where = (
-                    f"step {steps[0]}"
-                    if len(steps) == 1
-                    else f"{len(steps):,} steps, first at step {steps[0]}"
-                )
+                where = f"step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, first at step {steps[0]}"
                 whose = "baseline's" if curve.baseline else "metric"
-                breach = at_steps(
-                    curve, steps, f"The {whose} {curve.name} is not a finite number at {where}."
-                )
-                breaches.append(
-                    replace(breach, only_warns=not serious, metric=pair.name if pair else curve.name)
-                )
+                breach = at_steps(curve, steps, f"The {whose} {curve.name} is not a finite number at {where}.")
+                breaches.append(replace(breach, only_warns=not serious, metric=pair.name if pair else curve.name))
                 break
     return breaches if could_fail else Unchecked(breaches)
 
@@ -85,9 +75,7 @@ def out_of_bounds(facts: Compared) -> list[Breach] | None:
                 )
                 breaches.append(at_steps(curve, steps[outside], message))
     # Overlapping bounds can report one fault twice; one finding a step keeps a waiver from hiding another.
-    distinct = {
-        (breach.model, breach.metric, breach.step, breach.last_step): breach for breach in reversed(breaches)
-    }
+    distinct = {(breach.model, breach.metric, breach.step, breach.last_step): breach for breach in reversed(breaches)}
     return list(distinct.values())[::-1] if applied else None
 
 
@@ -99,6 +87,5 @@ def bound_unused(facts: Compared) -> list[Breach] | None:
     return [
         inputs.unused(f"bounds for {glob}", "the trial has no finite value of such a metric", glob)
         for glob in facts.policy.bounds
-        if not _bounded(facts, glob)
-        and not any(names.matches(name, [glob]) for _, name in trial.curves.ambiguous)
+        if not _bounded(facts, glob) and not any(names.matches(name, [glob]) for _, name in trial.curves.ambiguous)
     ]

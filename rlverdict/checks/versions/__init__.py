@@ -9,10 +9,7 @@ CHECK = Check(
     name="versions",
     reads=("trajectories", "rollout", "rollout_data", "events", "metrics", "config"),
     reads_of_baselines=lambda policy: (),
-    uses={
-        "versions": {"max_span", "max_staleness", "default_version", "frozen_after"},
-        "metrics": {"rename"},
-    },
+    uses={"versions": {"max_span", "max_staleness", "default_version", "frozen_after"}, "metrics": {"rename"}},
     prepare=facts.prepare,
     judges=(
         record_rules.placeholder,

@@ -37,9 +37,7 @@ class Versioned:
         """Those with a generated token, each with its `oldest` and `newest` version where they are known."""
         rows = self.run.samples.filter(pl.col("tokens").is_null() | (pl.col("tokens") != 0) | _has_runs())
         copy = pl.struct("eval", "folder_version", "task", "number", "digest").is_first_distinct()
-        rows = with_default_version(
-            rows.filter((pl.col("kind") != "rollout") | copy), self.policy.default_version
-        )
+        rows = with_default_version(rows.filter((pl.col("kind") != "rollout") | copy), self.policy.default_version)
         legacy = pl.col("versions").is_null() & (pl.col("head") == -1).fill_null(False)
         return rows.with_columns(
             legacy=legacy,
@@ -122,9 +120,7 @@ def describe(facts: Versioned) -> Outcome:
         "tokens": int(samples["tokens"].sum()),
     }
     if defaulted := samples["defaulted"].sum():
-        outcome.notes.append(
-            f"Given the default version, which proves nothing: {counted(int(defaulted), 'sample')}."
-        )
+        outcome.notes.append(f"Given the default version, which proves nothing: {counted(int(defaulted), 'sample')}.")
     if evaluated := samples["eval"].sum():
         outcome.notes.append(
             f"Checked one by one, but kept apart from training: {counted(int(evaluated), 'evaluation sample')}."

@@ -11,7 +11,9 @@ from rlverdict.lazy import pl
     "versions.placeholder",
     "error",
     detects="A generated token has a negative version.",
-    matters="Negative versions mark prompt and tool tokens, so the model is being trained on text that it did not write.",
+    matters=(
+        "Negative versions mark prompt and tool tokens, so the model is being trained on text that it did not write."
+    ),
     causes="The loss mask covers a tool's result, or is shifted by one; or the engine returned no version.",
     action="Compare `loss_mask` with `versions` in the cited sample, at the edges of its turns.",
 )
@@ -36,8 +38,7 @@ def regressed(facts: Versioned) -> list[Breach] | None:
     versions = pl.col("versions")
     rows = facts.known.filter(versions.list.len() > 1).filter(versions != versions.list.sort())
     return of_samples(
-        rows.with_columns(versions.list.head(12)),
-        "goes back to an older version: its versions run {versions}",
+        rows.with_columns(versions.list.head(12)), "goes back to an older version: its versions run {versions}"
     )
 
 
@@ -62,10 +63,7 @@ def inconsistent(facts: Versioned) -> list[Breach] | None:
         (tail != newest, pl.format("tail_version is {}, but its runs go up to {}", tail, newest)),
         (oldest > newest, pl.format("head_version {} is above tail_version {}", head, tail)),
         (pl.col("counts").list.min() < 1, pl.lit("one of its runs has no tokens")),
-        (
-            pl.col("tokens") > room,
-            pl.format("it has {} generated tokens in a completion of {}", "tokens", room),
-        ),
+        (pl.col("tokens") > room, pl.format("it has {} generated tokens in a completion of {}", "tokens", room)),
         (
             newest > pl.col("folder_version"),
             pl.format("version {} is above its folder's, {}", newest, "folder_version"),
@@ -95,9 +93,7 @@ def span_exceeded(facts: Versioned) -> list[Breach] | None:
 
 def spanned(facts: Versioned) -> pl.DataFrame | None:
     """The samples whose span was logged, if there are any."""
-    rows = (
-        facts.known.filter(pl.col("oldest").is_not_null(), ~pl.col("defaulted")) if facts.has_files else None
-    )
+    rows = facts.known.filter(pl.col("oldest").is_not_null(), ~pl.col("defaulted")) if facts.has_files else None
     return rows if rows is not None and len(rows) else None
 
 
@@ -112,9 +108,7 @@ def spanned(facts: Versioned) -> pl.DataFrame | None:
 def legacy_dump(facts: Versioned) -> list[Breach] | None:
     if not facts.has_files:
         return None
-    return of_samples(
-        facts.samples.filter("legacy"), "is in the old dump format, so its oldest version is unknown"
-    )
+    return of_samples(facts.samples.filter("legacy"), "is in the old dump format, so its oldest version is unknown")
 
 
 @Rule(
@@ -131,6 +125,4 @@ def missing(facts: Versioned) -> list[Breach] | None:
         return None
     unknown = pl.col("newest").is_null() | pl.col("oldest").is_null()
     trained = ~pl.col("eval") & ~pl.col("removed") & ~pl.col("legacy") & ~pl.col("placeholder")
-    return of_samples(
-        facts.samples.filter(unknown, trained), "has no versions, and the policy gives no default"
-    )
+    return of_samples(facts.samples.filter(unknown, trained), "has no versions, and the policy gives no default")

@@ -74,12 +74,7 @@ def too_stale(facts: Versioned) -> list[Breach] | None:
 def frozen(facts: Versioned) -> list[Breach] | None:
     if not facts.has_files:
         return None
-    return (
-        _frozen_rollouts(facts)
-        or _frozen_dump(facts, "rollout")
-        or _frozen_dump(facts, "trajectories")
-        or None
-    )
+    return _frozen_rollouts(facts) or _frozen_dump(facts, "rollout") or _frozen_dump(facts, "trajectories") or None
 
 
 def _frozen_rollouts(facts: Versioned) -> list[Breach]:
@@ -88,13 +83,12 @@ def _frozen_rollouts(facts: Versioned) -> list[Breach]:
     if len(same) < facts.policy.frozen_after:
         return []
     numbers = same["rollout"]
-    message = f"The newest version stays at {same['newest'][0]} in {span('rollout', numbers[0], numbers[-1])}, the last {len(same)}."
+    message = (
+        f"The newest version stays at {same['newest'][0]} in"
+        f" {span('rollout', numbers[0], numbers[-1])}, the last {len(same)}."
+    )
     evidence = [Citation(path=path) for path in (same["path"][1], same["path"][0], same["path"][-1])]
-    return [
-        Breach(
-            message, evidence, step=numbers[1], last_step=numbers[-1], rollout=numbers[1], count=len(same) - 1
-        )
-    ]
+    return [Breach(message, evidence, step=numbers[1], last_step=numbers[-1], rollout=numbers[1], count=len(same) - 1)]
 
 
 def _frozen_dump(facts: Versioned, kind: str) -> list[Breach]:
@@ -105,19 +99,15 @@ def _frozen_dump(facts: Versioned, kind: str) -> list[Breach]:
     if pl.concat([rows["oldest"], rows["newest"]]).drop_nulls().n_unique() > 1:
         return []
     run = facts.run
-    length, unit = (
-        max((sum(map(is_training, log.rollouts.values())) for log in run.logs), default=0),
-        "rollout",
-    )
+    length, unit = (max((sum(map(is_training, log.rollouts.values())) for log in run.logs), default=0), "rollout")
     if not length:
-        length, unit = (
-            max((len(c.steps) for c in run.curves if not names.is_system(c.name)), default=0),
-            "step",
-        )
+        length, unit = (max((len(c.steps) for c in run.curves if not names.is_system(c.name)), default=0), "step")
     if length < enough:
         return []
     first = rows.row(0, named=True)
-    message = f"Every sample of the dump has version {first['newest']}, though the trial ran for {counted(length, unit)}."
+    message = (
+        f"Every sample of the dump has version {first['newest']}, though the trial ran for {counted(length, unit)}."
+    )
     return [Breach(message, [Citation(path=first["path"], line=first["line"])], count=len(rows))]
 
 
@@ -135,13 +125,12 @@ def reset(facts: Versioned) -> list[Breach] | None:
     if not drops:
         return None
     (before, after), numbers = drops[0], [after["rollout"] for _, after in drops]
-    message = f"The newest version drops, as after a resume, at {named('rollout', numbers)}: from {before['newest']} to {after['newest']}."
+    message = (
+        f"The newest version drops, as after a resume, at {named('rollout', numbers)}:"
+        f" from {before['newest']} to {after['newest']}."
+    )
     evidence = [Citation(path=after["path"]), Citation(path=before["path"])]
-    return [
-        Breach(
-            message, evidence, step=numbers[0], last_step=numbers[-1], rollout=numbers[0], count=len(drops)
-        )
-    ]
+    return [Breach(message, evidence, step=numbers[0], last_step=numbers[-1], rollout=numbers[0], count=len(drops))]
 
 
 @inputs.LIMIT_UNUSED
@@ -151,8 +140,6 @@ def limit_unused(facts: Versioned) -> list[Breach] | None:
         breaches.append(inputs.unused("max_span", "no sample has logged versions"))
     if facts.policy.max_staleness is not None and not _can_show_staleness(facts):
         breaches.append(
-            inputs.unused(
-                "max_staleness", "the trial has neither rollout_data with versions nor a staleness metric"
-            )
+            inputs.unused("max_staleness", "the trial has neither rollout_data with versions nor a staleness metric")
         )
     return breaches

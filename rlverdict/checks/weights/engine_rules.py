@@ -12,9 +12,7 @@ from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, span
 
 
-def _breach(
-    checksums: Checksums, model: Weights, message: str, syncs: list[EngineSync], *more: Citation
-) -> Breach:
+def _breach(checksums: Checksums, model: Weights, message: str, syncs: list[EngineSync], *more: Citation) -> Breach:
     rollouts = [model.rollout_of(sync) for sync in syncs]
     return Breach(
         message,
@@ -72,7 +70,9 @@ def engine_frozen(checksums: Checksums) -> list[Breach] | None:
         judged |= sum(bool(moved) for *_, moved in model.steps) >= FROZEN_SYNCS
         for repeats in model.repeats():
             if len(own := [sync for _, sync, moved in repeats if moved]) >= FROZEN_SYNCS:
-                message = f"The engines' weights did not change in {len(own)} syncs, {_when(own)}, while training went on."
+                message = (
+                    f"The engines' weights did not change in {len(own)} syncs, {_when(own)}, while training went on."
+                )
                 breaches.append(_breach(checksums, model, message, own, checksums.run.cite(repeats[0][0])))
     return breaches if judged else None
 
@@ -93,9 +93,7 @@ def baseline_mismatch(checksums: Checksums) -> list[Breach] | None:
         compared |= bool(syncs)
         # Engines that disagree with each other have their own finding.
         bad = {
-            i
-            for i, (sync, peers) in enumerate(syncs)
-            if not any(set(sync.engines) & set(p.engines) for _, p in peers)
+            i for i, (sync, peers) in enumerate(syncs) if not any(set(sync.engines) & set(p.engines) for _, p in peers)
         }
         for stretch in stretches(range(len(syncs)), bad):
             own, (run, peer) = [syncs[place][0] for place in stretch], syncs[stretch[0]][1][0]
@@ -116,7 +114,5 @@ def baseline_syncs(
         if peer.log.model == model.log.model or (alone and sum(bool(each.syncs) for each in models) == 1)
     ]
     own = model.by_rollout
-    for number in sorted(
-        {n for syncs in (own, *(syncs for _, syncs in peers)) for n in syncs if n is not None}
-    ):
+    for number in sorted({n for syncs in (own, *(syncs for _, syncs in peers)) for n in syncs if n is not None}):
         yield own.get(number), [(run, syncs[number]) for run, syncs in peers if number in syncs]

@@ -11,7 +11,9 @@ from rlverdict.words import counted, listed, span
 @Rule(
     "weights.evidence-incomplete",
     "gap",
-    detects="A cell that ended normally has fewer checksums than its peers, or a sync is missing from its regular spacing.",
+    detects=(
+        "A cell that ended normally has fewer checksums than its peers, or a sync is missing from its regular spacing."
+    ),
     matters="Weights that were not compared may have differed; and a sync without a record may not have happened.",
     causes="A file was not uploaded whole, or the sync was skipped.",
     action="Upload the whole events folder, or read the controller's log at that rollout.",
@@ -42,7 +44,9 @@ def evidence_incomplete(checksums: Checksums) -> list[Breach] | None:
 @Rule(
     "weights.baseline-incomplete",
     "gap",
-    detects="The policy demands the baseline's weights, but trial and baseline do not have checksums of the same syncs.",
+    detects=(
+        "The policy demands the baseline's weights, but trial and baseline do not have checksums of the same syncs."
+    ),
     matters="Equality was asked for, and could not be shown.",
     causes="No baseline was given, the engines' checksums are not logged, or one run is shorter.",
     action="Give a baseline, and log the engines' checksums in both runs.",

@@ -29,9 +29,7 @@ Step = tuple[EngineSync, EngineSync, bool | None]
 class Weights:
     log: History
     syncs: list[EngineSync]  # in order of time
-    replicas: dict[int, list[list[Checksum]]] = field(
-        default_factory=dict
-    )  # by rollout: groups that must agree
+    replicas: dict[int, list[list[Checksum]]] = field(default_factory=dict)  # by rollout: groups that must agree
     parameters: dict[int, dict[Rank, bytes]] = field(default_factory=dict)  # at the end of each rollout
     lacks: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
     lacking_cells: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
@@ -49,14 +47,10 @@ class Weights:
 
     @cached_property
     def steps(self) -> list[Step]:
-        numbered = sorted(
-            (s for s in self.by_rollout.values() if s.rollout is not None), key=lambda s: s.rollout or 0
-        )
+        numbered = sorted((s for s in self.by_rollout.values() if s.rollout is not None), key=lambda s: s.rollout or 0)
         first = [sync for sync in self.syncs[:1] if sync.rollout is None]  # the log's, not a resumed job's
         numbers = list(self.log.rollouts)
-        return [
-            (before, sync, self._moved(before, sync, numbers)) for before, sync in pairwise(first + numbered)
-        ]
+        return [(before, sync, self._moved(before, sync, numbers)) for before, sync in pairwise(first + numbered)]
 
     def _moved(self, before: EngineSync, sync: EngineSync, numbers: list[int]) -> bool | None:
         start = 0 if before.rollout is None else bisect_right(numbers, before.rollout)
@@ -64,9 +58,7 @@ class Weights:
         norms = [norm for number in between for norm in gradient_norms(self.log.rollouts[number])]
         old = {} if before.rollout is None else self.parameters.get(before.rollout, {})
         new = self.parameters.get(sync.rollout or 0, {})
-        signs = (
-            [any(old[rank] != new[rank] for rank in shared)] if (shared := old.keys() & new.keys()) else []
-        )
+        signs = [any(old[rank] != new[rank] for rank in shared)] if (shared := old.keys() & new.keys()) else []
         signs += [any(0 < abs(norm) < math.inf for norm in norms)] if norms else []
         return all(signs) if signs else None
 
@@ -164,11 +156,7 @@ def _arrange(rollout: Rollout, weights: Weights) -> None:
             for cell in sorted(rollout.normal_cells.keys() - whole.keys()):
                 weights.lacks[rollout.number].append(f"checksums of cell {cell}")
                 weights.lacking_cells[rollout.number].add(cell)
-            if (
-                attempt < rollout.final_attempt
-                and len(rollout.normal_cells) > 1
-                and _precede_retry(checksums, rollout)
-            ):
+            if attempt < rollout.final_attempt and len(rollout.normal_cells) > 1 and _precede_retry(checksums, rollout):
                 weights.lacks[rollout.number].append("the final attempt's checksums")
 
 
@@ -198,8 +186,5 @@ def describe(checksums: Checksums) -> Outcome:
     return Outcome(
         findings=[finding for run in runs for finding in inputs.file_findings(run, run.problems("events"))],
         hindered_by=witness_rules if any(model.left_to_witness for model in models) else [],
-        coverage={
-            "rollouts": sum(len(m.replicas) for m in models),
-            "syncs": sum(len(m.syncs) for m in models),
-        },
+        coverage={"rollouts": sum(len(m.replicas) for m in models), "syncs": sum(len(m.syncs) for m in models)},
     )

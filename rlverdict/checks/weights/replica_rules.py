@@ -36,14 +36,13 @@ def replica_mismatch(checksums: Checksums) -> list[Breach] | None:
             odd = [checksum for group in groups for checksum in _minority(group)]
             cells = {checksum.source.cell or 0 for checksum in odd}
             parts = [
-                text
-                for part, text in _PARTS.items()
-                if any(len({getattr(c, part) for c in g}) > 1 for g in groups)
+                text for part, text in _PARTS.items() if any(len({getattr(c, part) for c in g}) > 1 for g in groups)
             ]
             others = "from each other" if len(cells) == len(groups[0]) else "from the other cells'"
             breaches.append(
                 Breach(
-                    f"The {listed(parts)} of {named('cell', cells)} {'differs' if parts == ['optimizer state'] else 'differ'}"
+                    f"The {listed(parts)} of {named('cell', cells)}"
+                    f" {'differs' if parts == ['optimizer state'] else 'differ'}"
                     f" {others} at {span('rollout', first, last)}.",
                     [checksums.run.cite(checksum) for checksum in (odd[0], *groups[0])],
                     step=first,

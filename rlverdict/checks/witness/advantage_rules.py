@@ -74,7 +74,4 @@ def _nonfinite(rollout: Rollout) -> Iterator[tuple[set[int], list[Advantages]]]:
     final = rollout.of(Advantages, rollout.final_attempt)
     if events := [event for event in final if max(event.flags, default=0) & NONFINITE]:
         samples = samples_of(rollout.allocation) if rollout.allocation else {}
-        yield (
-            {samples[w] for w, flag in flags_of(rollout).items() if flag & NONFINITE and w in samples},
-            events,
-        )
+        yield ({samples[w] for w, flag in flags_of(rollout).items() if flag & NONFINITE and w in samples}, events)

@@ -18,9 +18,7 @@ Table = tuple[Source, str]
 @dataclass
 class Review:
     rollout: Rollout
-    tables: dict[int, list[Snapshot]] = field(
-        default_factory=dict
-    )  # by cell: each whole table's last snapshot
+    tables: dict[int, list[Snapshot]] = field(default_factory=dict)  # by cell: each whole table's last snapshot
     lacks: list[str] = field(default_factory=list)  # each completes "the log lacks ..."
     lacking_cells: set[int] = field(default_factory=set)
     silent_cells: list[int] = field(default_factory=list)  # ended normally, yet wrote no snapshot
@@ -149,9 +147,7 @@ class _Habits:
             if absent := self._advantage_ranks[cell] - logged:
                 review.advantages_are_whole = False
                 if cell in rollout.normal_cells:
-                    review.lack(
-                        f"the advantages of {named('rank', (s.rank for s in absent))} of cell {cell}", cell
-                    )
+                    review.lack(f"the advantages of {named('rank', (s.rank for s in absent))} of cell {cell}", cell)
 
     def _is_torn(self, cell: int, rollout: Rollout) -> bool:
         """Whether a torn event, or the end of the file after one, may have taken this rollout's snapshots."""

@@ -27,7 +27,8 @@ def snapshot_missing(traces: Traces) -> list[Breach] | None:
             cells = {cell for number in range(first, last + 1) for cell in silent[number].silent_cells}
             breaches.append(
                 Breach(
-                    f"{named('cell', cells)} ended {span('rollout', first, last)} normally, but wrote no witness snapshot.",
+                    f"{named('cell', cells)} ended {span('rollout', first, last)} normally,"
+                    " but wrote no witness snapshot.",
                     [traces.run.cite(silent[first].anchor)],
                     step=first,
                     last_step=last,

@@ -51,9 +51,7 @@ def _may_be_removed(anomaly: Anomaly, replay: Replay, traces: Traces) -> bool:
     if anomaly.kind != "lost" or anomaly.given_to != {anomaly.rollout}:
         return False
     problems = [
-        p
-        for p in traces.run.unreadable("rollout_data")
-        if names.rollout_file(p.path) == (anomaly.rollout, False)
+        p for p in traces.run.unreadable("rollout_data") if names.rollout_file(p.path) == (anomaly.rollout, False)
     ]
     if not problems or len(anomaly.cells) < len(replay.log.rollouts[anomaly.rollout].normal_cells):
         return False

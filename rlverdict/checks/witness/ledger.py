@@ -33,9 +33,7 @@ class Ledger:
         """Start new lives. Returns the ids that were reused too soon, and all whose row may be set already."""
         ids = ids_of(allocation.ids)
         reused = (ids & self._alive) - self.zero_advantage - self.discarded
-        left_over = (
-            reused if self._cleared_since_blind is None else reused | (ids - self._cleared_since_blind)
-        )
+        left_over = reused if self._cleared_since_blind is None else reused | (ids - self._cleared_since_blind)
         self.excuse(ids)
         self._alive |= ids
         self._accounted |= ids

@@ -55,9 +55,7 @@ def flags_of(rollout: Rollout) -> dict[int, int]:
 
 
 class Replayer:
-    def __init__(
-        self, replay: Replay, tables: Tables, policy: Witness, untrained: Mapping[int, set[int]]
-    ) -> None:
+    def __init__(self, replay: Replay, tables: Tables, policy: Witness, untrained: Mapping[int, set[int]]) -> None:
         self._replay, self._tables, self._policy = replay, tables, policy
         self._untrained = untrained  # by rollout: the samples that rollout_data shows to have no loss
         self._has_advantages = bool(replay.log.of(Advantages))
@@ -76,9 +74,7 @@ class Replayer:
             previous = review.rollout.number
         # No later rollout was judged. If there is one, it is a reported gap, and may have hidden a warm-up.
         first, *later = self._replay.reviews
-        self._replay.anomalies += [
-            a for a in self._warming_up if not later or len(a.cells) < len(first.tables)
-        ]
+        self._replay.anomalies += [a for a in self._warming_up if not later or len(a.cells) < len(first.tables)]
 
     def _skip_to(self, rollout: Rollout) -> None:
         self._ledger.go_blind()
@@ -111,9 +107,7 @@ class Replayer:
                 if id(snapshot) in judged:
                     shown[snapshot.source.cell or 0].append((snapshot, nonzero))
             if attempt == final and (early := given & gone):
-                review.lack(
-                    f"a ring large enough: {counted(len(early), 'id')} went stale in the same rollout"
-                )
+                review.lack(f"a ring large enough: {counted(len(early), 'id')} went stale in the same rollout")
             self._ledger.went_stale(gone)
             self._free, previous = len(gone) or self._free, attempt
         if shown:
@@ -127,9 +121,7 @@ class Replayer:
             ledger.discarded |= ids - left_over
         elif review.final_is_known:
             if reused:
-                review.lack(
-                    f"a ring large enough: {counted(len(reused), 'id')} came round again before going stale"
-                )
+                review.lack(f"a ring large enough: {counted(len(reused), 'id')} came round again before going stale")
             present, absent = self._expect(review, samples_of(allocation))
             ledger.must_be_present |= present
             ledger.zero_advantage |= absent - left_over
@@ -174,9 +166,7 @@ class Replayer:
         ledger, replay, number = self._ledger, self._replay, review.rollout.number
         anywhere = BitMap.union(BitMap(), *(nonzero for tables in shown.values() for _, nonzero in tables))
         self._settle_warm_up(shown, anywhere)
-        masked = (
-            (ledger.must_be_present & self._fresh) - anywhere if self._policy.masked_samples else BitMap()
-        )
+        masked = (ledger.must_be_present & self._fresh) - anywhere if self._policy.masked_samples else BitMap()
         wanted: dict[Kind, BitMap] = {
             "lost": ledger.must_be_present - masked,
             "masked": masked,
@@ -200,9 +190,7 @@ class Replayer:
         for tables in shown.values():
             # A critic learns from a sample whatever its advantage.
             own = [(s, n) for s, n in tables if kind != "zero-advantage" or s.source.component != "critic"]
-            wrong = [
-                (s, ids - nonzero if kind in ("lost", "masked") else ids & nonzero) for s, nonzero in own
-            ]
+            wrong = [(s, ids - nonzero if kind in ("lost", "masked") else ids & nonzero) for s, nonzero in own]
             in_cell = BitMap.union(BitMap(), BitMap(), *(bad for _, bad in wrong))
             if not in_cell:
                 continue
@@ -226,9 +214,7 @@ class Replayer:
         """A first step with a learning rate of 0 leaves its rows to show one rollout late."""
         for anomaly in self._warming_up:
             late = anomaly.ids & anywhere
-            if len(anomaly.cells) < len(self._replay.reviews[0].tables) and not shown.keys() & set(
-                anomaly.cells
-            ):
+            if len(anomaly.cells) < len(self._replay.reviews[0].tables) and not shown.keys() & set(anomaly.cells):
                 late = BitMap()  # the cells that lacked them are gone, and the others had them in time
             for cell in anomaly.cells:
                 for _, nonzero in shown.get(cell, ()):

@@ -31,7 +31,10 @@ _SHIFT = 2**62  # a bitmap holds no negative index
         "Run `rlverdict trace TRIAL --sample N`. Lost on every cell, it was dropped before the backward pass;"
         " on some, look at the all-reduce and at healings."
     ),
-    tuning="`[witness] masked_samples = true` makes a loss on every cell a warning. `rollout_data/` excuses removed samples.",
+    tuning=(
+        "`[witness] masked_samples = true` makes a loss on every cell a warning."
+        " `rollout_data/` excuses removed samples."
+    ),
 )
 def sample_lost(traces: Traces) -> list[Breach] | None:
     return _breaches(traces, ("lost", "masked"))
@@ -91,11 +94,12 @@ def _of_model(traces: Traces, replay: Replay, kinds: tuple[Kind, ...]) -> Iterat
 def _sentence(anomaly: Anomaly, samples: list[int]) -> str:
     cells = named("cell", anomaly.cells)
     if anomaly.kind == "never-allocated":
-        return f"At rollout {anomaly.rollout}, a gradient shows in {cells} for witness {named('id', anomaly.ids)}, never allocated."
+        return (
+            f"At rollout {anomaly.rollout},"
+            f" a gradient shows in {cells} for witness {named('id', anomaly.ids)}, never allocated."
+        )
     who, given = named("Sample", samples), named("rollout", anomaly.given_to)
-    was, has, its = (
-        ("was", "has", "its gradient") if len(samples) == 1 else ("were", "have", "their gradients")
-    )
+    was, has, its = ("was", "has", "its gradient") if len(samples) == 1 else ("were", "have", "their gradients")
     if anomaly.kind == "zero-advantage":
         return f"{who} of {given} {has} zero advantage, but {its} reached {cells}."
     if anomaly.kind == "discarded":
@@ -125,7 +129,8 @@ def sample_repeated(traces: Traces) -> list[Breach] | None:
                 earlier = next(a for a in first_in_block[again[0] >> 8] if again[0] in array("q", a.samples))
                 breaches.append(
                     Breach(
-                        f"Rollout {allocation.rollout} repeats {counted(len(again), 'sample')} ({named('sample', again)}),"
+                        f"Rollout {allocation.rollout} repeats {counted(len(again), 'sample')}"
+                        f" ({named('sample', again)}),"
                         f" the first of them from rollout {earlier.rollout}.",
                         [traces.run.cite(allocation), traces.run.cite(earlier)],
                         step=allocation.rollout,
