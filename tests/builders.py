@@ -140,7 +140,7 @@ def command(*arguments):
 
 def noise(stderr):
     """What is on stderr besides the progress that a slow machine prints."""
-    return re.sub(r"(?m)^rlverdict: (starting|read .* MB), \d+ s\n", "", stderr)
+    return re.sub(r"(?m)^rlverdict: (working|read .* MB), \d+ s\n", "", stderr)
 
 
 def cli(*arguments, **options):

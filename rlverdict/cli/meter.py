@@ -19,7 +19,7 @@ def meter() -> Iterator[None]:
     def show() -> None:
         while not done.wait(0.5 if live else 30):
             read, total = progress.so_far()
-            stage = f"read {min(read, total) / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total else "starting"
+            stage = f"read {min(read, total) / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total > 1e6 else "working"
             line = f"rlverdict: {stage}, {time.monotonic() - start:.0f} s"
             sys.stderr.write(f"\r{line}\x1b[K" if live else f"{line}\n")
             sys.stderr.flush()

@@ -74,7 +74,7 @@ class Recorder:
 
         Beginning the same rollout again before `end_rollout` discards the attempt and starts a retry.
         """
-        indices = [int(sample) for sample in samples]
+        indices = list(map(int, samples.tolist() if isinstance(samples, Tensor) else samples))
         if len(set(indices)) < len(indices):
             raise ValueError("Each sample of a rollout needs an index of its own.")
         ids, is_first = self._ring.allocate(len(indices)), self._rollout is None

@@ -22,7 +22,7 @@ class _Probe(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         ids, (shape, dtype) = ctx.ids, ctx.table
-        reached = (gradient.reshape(ids.numel(), -1).abs().amax(dim=1) != 0) & (ids.reshape(-1) >= 0)
+        reached = (torch.linalg.vector_norm(gradient.reshape(ids.numel(), -1), 1, dim=1) != 0) & (ids.reshape(-1) >= 0)
         hits = torch.zeros(shape, device=gradient.device).index_add_(0, ids.reshape(-1).clamp(min=0), reached.float())
         return gradient, ((hits > 0) * _MARK).to(dtype), None
 
