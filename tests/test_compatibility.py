@@ -29,7 +29,7 @@ def test_a_stored_verdict_opens_whole():
 
 
 def test_a_stored_policy_opens_whole():
-    text = (FIXTURES / "rlverdict.toml").read_text()
+    text = (FIXTURES / "policy.toml").read_text()
     jsonschema.validate(tomllib.loads(text), json.loads(schema("policy")))
     assert holds(policy_file.parse(text, "v1").model_dump(mode="json"), tomllib.loads(text))
 

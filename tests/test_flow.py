@@ -63,9 +63,9 @@ def test_only_what_depends_on_a_change_runs_again(prefect, bucket, proxy, trial,
     assert not any(services.SECRET_KEY in path.read_text() for path in entries)
 
 
-def test_damaged_cache_entries_are_misses(prefect, trial, name, tmp_path):
-    Run(cells=1, ranks=1, lost={9: None}).write(trial := tmp_path / name)
-    first = cli("check", trial, "--json")
+def test_damaged_cache_entries_are_misses(prefect, bucket, trial, name):
+    Run(cells=1, ranks=1, lost={9: None}).write(trial)
+    first = cli("check", url := bucket.upload(trial, name), "--json")
     entries = sorted(Path(os.environ["PREFECT_HOME"], "storage").iterdir())
     assert len(entries) == 3 + len(CHECKS)
     results = [json.loads(path.read_text())["result"] for path in entries]
@@ -75,7 +75,7 @@ def test_damaged_cache_entries_are_misses(prefect, trial, name, tmp_path):
         path.write_text(
             [flipped, text[: len(text) // 2], "", "{}", json.dumps(json.loads(text) | {"result": None})][number % 5]
         )
-    assert cli("check", trial, "--json").stdout == first.stdout
+    assert cli("check", url, "--json").stdout == first.stdout
     assert all(json.loads(path.read_text())["result"] == result for path, result in zip(entries, results, strict=True))
 
 
@@ -114,13 +114,14 @@ def test_a_denied_access_is_not_retried_and_is_no_rejection(prefect, bucket, tri
     )
 
 
-def test_two_first_runs_on_one_home_keep_their_whole_history(tmp_path):
+def test_two_first_runs_on_one_home_keep_their_whole_history(bucket, tmp_path):
     home, files = tmp_path / "new-home", 40
     for trial in "ab":
         for number in range(files):
             curves(tmp_path / trial / str(number), number, loss=[1])
     options = {"env": os.environ | {"PREFECT_HOME": str(home)}, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    processes = [subprocess.Popen(command("check", tmp_path / trial, "--json"), **options) for trial in "ab"]
+    urls = [bucket.upload(tmp_path / trial, trial) for trial in "ab"]
+    processes = [subprocess.Popen(command("check", url, "--json"), **options) for url in urls]
     assert [
         (json.loads(out)["status"], noise(err.decode())) for out, err in (p.communicate(timeout=400) for p in processes)
     ] == [("pass", "")] * 2

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from rlverdict.errors import InputsChangedError
+from contextlib import suppress
+
+from rlverdict.errors import InputsChangedError, WriteConflictError
 from rlverdict.pipeline.plan import Plan, make_plan
 from rlverdict.pipeline.work import Conclusion
 from rlverdict.report import html, junit
 from rlverdict.store import locations, store_for
+
+_CONFLICTS = 5
 
 
 def confirm(plan: Plan) -> None:
@@ -21,12 +25,20 @@ def publish(plan: Plan, conclusion: Conclusion) -> None:
     after the versions were noted, so that the write fails. The verdict goes last, so one that is
     current has its report.
     """
-    verdict, store = conclusion.verdict, store_for(plan.out)
+    verdict = conclusion.verdict
     files = {
         "report.html": html.report(verdict, conclusion.figures),
         "junit.xml": junit.render(verdict),
         "verdict.json": verdict.model_dump_json(indent=2) + "\n",
     }
+    for _ in range(_CONFLICTS):  # checks of one trial can publish at the same moment
+        with suppress(WriteConflictError):
+            return _replace(plan, files)
+    return _replace(plan, files)
+
+
+def _replace(plan: Plan, files: dict[str, str]) -> None:
+    store = store_for(plan.out)
     before = {name: store.stat(locations.join(plan.out, name)) for name in files}
     confirm(plan)
     for name, content in files.items():

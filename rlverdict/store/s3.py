@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import s3fs
 from botocore import exceptions as boto
 
-from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, WriteConflictError
+from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UsageError, WriteConflictError
 from rlverdict.store import locations
 from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
 
@@ -78,7 +78,10 @@ class S3Store(Store):
     def folders(self, url: str) -> list[str]:
         start, pages = len(_prefix(url)), self._pages(url, Delimiter="/")
         names = (item["Prefix"][start:-1] for page in pages for item in page.get("CommonPrefixes", []))
-        return sorted(name for name in names if name and not is_hidden(name))
+        try:
+            return sorted(name for name in names if name and not is_hidden(name))
+        except _MissingError:
+            raise UsageError(f"The bucket of {url} does not exist.") from None
 
     def stat(self, url: str) -> Entry | None:
         if "/" not in url[5:]:

@@ -134,7 +134,7 @@ class Replayer:
         flags, events = flags_of(rollout), rollout.of(Advantages, rollout.final_attempt)
         malformed = any(event.malformed for event in events)
         untrained = self._untrained.get(rollout.number, ())
-        present, absent, unknown, unjudged = BitMap(), BitMap(), [], 0
+        present, absent, unknown = BitMap(), BitMap(), []
         for witness, sample in samples.items():
             flag = flags.get(witness, 0) if self._has_advantages else HAS_TOKEN | NONZERO
             if flag & NONFINITE:
@@ -146,10 +146,8 @@ class Replayer:
             elif flag & NONZERO:
                 present.add(witness)
             else:
-                unjudged += 1
-                if not flag:
-                    unknown.append(sample)
-        self._fresh_samples += len(samples) - unjudged
+                unknown.append(sample)
+        self._fresh_samples += len(samples) - len(unknown)
         if (strangers := flags.keys() - samples.keys()) and not malformed:
             review.lack(f"the allocation of {named('id', strangers)}, for which it has advantages")
         if unknown and not malformed and not (review.lacks and not review.advantages_are_whole):
