@@ -68,7 +68,7 @@ class Run:
     @cached_property
     def trained_samples(self) -> pl.DataFrame:
         """The rows of rollout_data, without evaluation."""
-        return self.samples.filter(pl.col("kind") == "rollout_data", ~pl.col("eval"))
+        return samples.in_file_order(self.samples.filter(pl.col("kind") == "rollout_data", ~pl.col("eval")))
 
     @property
     def config(self) -> TrainerConfig | None:

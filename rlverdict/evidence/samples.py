@@ -59,14 +59,18 @@ def pack(samples: Sequence[Sample]) -> bytes:
 
 
 def unpack(scans: Iterable[Scan]) -> pl.DataFrame:
-    """All samples of these scans, in the order of their files, with the scan's `kind`."""
+    """All samples of these scans, with the scan's `kind`. Not sorted, which would triple a large dump's memory."""
     empty = pl.DataFrame(schema={**_schema(), "kind": pl.String()})
     tables = [
         pl.read_ipc(io.BytesIO(packed)).with_columns(kind=pl.lit(scan.kind))
         for scan in scans
         for packed in scan.samples
     ]
-    return pl.concat([empty, *tables]).sort("path", maintain_order=True)
+    return pl.concat([empty, *tables])
+
+
+def in_file_order(samples: pl.DataFrame) -> pl.DataFrame:
+    return samples.sort("path", maintain_order=True)
 
 
 def with_default_version(samples: pl.DataFrame, default: int | None) -> pl.DataFrame:

@@ -14,7 +14,7 @@ import msgspec
 from rlverdict import limits
 from rlverdict.digest import digest
 from rlverdict.errors import UnreadableError, UsageError
-from rlverdict.evidence.samples import unpack, with_default_version
+from rlverdict.evidence.samples import in_file_order, unpack, with_default_version
 from rlverdict.evidence.scan import Scan
 from rlverdict.lazy import pl
 from rlverdict.pipeline.plan import Plan
@@ -79,7 +79,8 @@ def write(order: Order, scans: Sequence[Scan]) -> int | None:
 
 def table(scans: Sequence[Scan], default_version: int | None) -> pl.DataFrame:
     """The samples that have versions, each with the file that its record goes to."""
-    samples = with_default_version(unpack(scans), default_version).filter(pl.col("versions").is_not_null())
+    samples = with_default_version(in_file_order(unpack(scans)), default_version)
+    samples = samples.filter(pl.col("versions").is_not_null())
     samples = samples.with_columns(head=pl.col("versions").list.min(), tail=pl.col("versions").list.max())
     return samples.with_columns(file=pl.format("rollout/{}/{}.jsonl", pl.col("tail").max().over("path"), "task"))
 

@@ -14,6 +14,7 @@ from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.evidence.events import HAS_TOKEN, Advantages, Allocation, Snapshot
 from rlverdict.evidence.history import History, Tables, attempt_of
 from rlverdict.evidence.run import Run
+from rlverdict.evidence.samples import in_file_order
 from rlverdict.lazy import pl
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number
@@ -45,7 +46,7 @@ def caveats(run: Run) -> list[str]:
 
 def _records(run: Run, sample: str) -> Iterator[Moment]:
     name = pl.coalesce(pl.format("{}/{}", "task", "number"), pl.col("number").cast(pl.String))
-    for row in run.samples.filter(name == sample).iter_rows(named=True):
+    for row in in_file_order(run.samples.filter(name == sample)).iter_rows(named=True):
         versions = row["versions"] or [v for v in (row["head"], row["tail"]) if v is not None]
         if not row["counts"]:
             versions = [version for version, _ in groupby(versions)]

@@ -78,7 +78,7 @@ def of_samples(rows: pl.DataFrame, what: str, only_warns: bool = False) -> list[
     """One breach for all these samples. `what` is formatted with the first one's row."""
     if rows.is_empty():
         return []
-    rows = rows.sort("rollout", "folder_version", nulls_last=True, maintain_order=True)
+    rows = rows.sort("rollout", "folder_version", "path", nulls_last=True, maintain_order=True)
     first = rows.row(0, named=True)
     labels = rows.select(pl.format("{}/{}", "task", "number").alias("name")).to_series().drop_nulls()
     indices = rows.filter(pl.col("task").is_null())["number"].drop_nulls()

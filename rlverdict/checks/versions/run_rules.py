@@ -104,7 +104,7 @@ def _frozen_dump(facts: Versioned, kind: str) -> list[Breach]:
         length, unit = (max((len(c.steps) for c in run.curves if not names.is_system(c.name)), default=0), "step")
     if length < enough:
         return []
-    first = rows.row(0, named=True)
+    first = rows.filter(pl.col("path") == pl.col("path").min()).row(0, named=True)
     message = (
         f"Every sample of the dump has version {first['newest']}, though the trial ran for {counted(length, unit)}."
     )
