@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# An editable install alone would lose to any folder named rlverdict in the working directory, such as a trial's output.
+LINK := mkdir -p $(VENV)/linked && ln -sfn "$(CURDIR)/rlverdict" $(VENV)/linked/rlverdict \
+	&& (cd $(VENV)/linked && pwd > "$$(echo ../lib/python*/site-packages)/rlverdict-linked.pth")
 
 .PHONY: install demo test lint docs bench scorecard fuzz minio
 
@@ -47,9 +50,11 @@ $(BIN)/python:
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing rlverdict into $(VENV). The first time takes a few minutes."
 	$(PIP) --editable .
+	$(LINK)
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing rlverdict and its test tools into $(VENV). The first time takes a few minutes."
 	$(PIP) --editable '.[dev]'
+	$(LINK)
 	touch $(VENV)/.installed $@

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import tomllib
 import pytest
 
 from rlverdict.pipeline import policy_file
-from tests.builders import check, cli, curves, drop, dump_record, jsonl, rollout_data, rollout_sample, write
+from tests.builders import check, cli, command, curves, drop, dump_record, jsonl, rollout_data, rollout_sample, write
 from tests.services import REPOSITORY
 from tests.simulator import Run
 
@@ -99,3 +100,25 @@ def test_every_policy_in_the_docs_is_valid():
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
     blocks = [block for page in pages for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert len([policy_file.parse(block, "docs") for block in blocks]) >= 2
+
+
+@pytest.mark.parametrize(("arguments", "code"), [([], 0), (["--json"], 0), (["--help"], 0), (["--policy", "none"], 2)])
+def test_a_closed_pipe_does_not_change_the_exit_code(trial, arguments, code):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        command("check", curves(trial, loss=[1]), "--direct", *arguments), stdout=writing, stderr=writing
+    )
+    os.close(writing)
+    assert done.returncode == code
+
+
+def test_likely_slips_are_pointed_out(trial, baseline):
+    curves(trial, loss=[1])
+    curves(baseline, loss=[2])
+    assert "seems to hold trials of its own" in cli("check", trial.parent, "--direct").stdout
+    assert "its own baseline" in cli("check", trial, "--baseline", trial, "--direct").stdout
+    write(trial / "rlverdict.toml", 'paths.events = "evnets/*"')
+    assert "No file matches evnets/*" in cli("check", trial, "--direct").stdout
+    write(baseline / "rlverdict", "a file, where the output folder would be")
+    assert "--out" in cli("check", baseline, "--direct").stderr

@@ -56,6 +56,8 @@ def read(path, data):
             "metrics.csv",
             "step,loss,kl,note\n1,0.5,0.125,café\n# resumed, 2\nstep,loss,kl,note\n1000,-1234.5\n".encode("cp1252"),
         ),
+        ("metrics.csv", "step,loss,kl,unit\n1,0.5,0.125,step\n1000,-1234.5,,epoch\n"),
+        ("metrics.csv", "kl,step,loss\n0.125,1,0.5\n#N/A,1000,-1234.5\n"),
         ("metrics.tsv", "step\tloss\tkl\n1\t0,5\t0,125\n1000\t-1 234,5\t\n".encode("utf-16")),
     ],
 )
@@ -88,6 +90,11 @@ def test_every_format_and_way_of_saving_gives_the_same_table(path, data):
 def test_a_bad_file_names_its_line_and_cause(path, data, line, cause):
     (problem,) = read(path, data)[1]
     assert (problem.path, problem.line) == (path, line) and cause in problem.cause
+
+
+def test_special_cells_keep_their_row_and_sign():
+    points, problems = read("metrics.csv", "loss,step,commit\n#NUM!,1,9f3a1c2\n-inf,2,4412907\n\u221e,3,\n")
+    assert (str(points["loss"]), problems) == ("{1: nan, 2: -inf, 3: inf}", [])
 
 
 def test_tensorboard_later_files_override_and_damage_is_found(trial):

@@ -97,3 +97,20 @@ def test_the_last_step_is_the_trainings_own(trial, baseline):
     Run().write(baseline)
     drop(baseline, "metric", rollout=5)
     assert rules(check(baseline, policy="health.planned_steps = 5")) == ["metrics.evidence-incomplete"]
+
+
+def test_wandbs_own_counter_does_not_hide_an_early_stop(trial):
+    state = {"global_step": 10, "max_steps": 25, "log_history": [{"step": 10, "loss": 1}]}
+    write(trial / "trainer_state.json", json.dumps(state))
+    jsonl(trial / "wandb-history.jsonl", [{"_step": 40, "train/loss": 1, "train/global_step": 10}])
+    assert brief(check(trial)) == [("health.stopped-early", 10)]
+    tensorboard(trial, [("train/kl", 25, 0)])  # the last checkpoint is behind the log
+    assert check(trial).findings == []
+
+
+def test_an_ambiguous_metric_causes_no_error_in_another(trial):
+    for folder in (1, 2):
+        curves(trial / str(folder), grad_norm=[folder] * 30)
+    curves(trial / "rewards", reward=[0] * 25)
+    assert rules(check(trial, policy="health.planned_steps = 30")) == ["input.ambiguous"]
+    assert "health.stopped-early" in rules(check(trial, policy="health.planned_steps = 31"))

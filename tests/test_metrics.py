@@ -170,3 +170,69 @@ def test_a_restart_supersedes_the_rollout_managers_metrics_too(trial, baseline):
 
 def test_names_match_in_any_case_unless_one_file_has_both(trial, baseline):
     assert check(curves(trial, KL=[1], kl=[2], Loss=[3]), curves(baseline, kl=[2], KL=[1], loss=[3])).status == "pass"
+
+
+@pytest.mark.parametrize("spelling", [math.inf, "Infinity", "inf"])
+def test_infinity_is_beyond_a_bound_on_its_own_side(trial, spelling):
+    curves(trial, kl=[0.1, spelling], grad_norm=[1, spelling])
+    verdict = check(trial, policy='metrics.bounds."*".max = 2')
+    errors = {(f.rule, f.metric) for f in verdict.findings if f.severity == "error"}
+    assert errors == {("metrics.out-of-bounds", "kl"), ("metrics.nonfinite", "grad_norm")}
+    assert "metrics.out-of-bounds" not in rules(check(trial, policy="metrics.bounds.kl.min = 0"))
+
+
+def test_lowering_a_gap_brings_back_what_it_explained(trial, baseline):
+    write(trial / "metrics.jsonl", '{"step":1,"loss":1}\njunk\n')
+    curves(baseline, loss=[1] * 9, kl=[0] * 9)
+    plan = "health.planned_steps = 9\n"
+    assert rules(check(trial, baseline, plan)) == ["input.unreadable"]
+    expected = {"input.unreadable", "metrics.missing", "metrics.steps-differ", "health.stopped-early"}
+    for lenience in ('rules."input.unreadable" = "warning"', 'waivers = [{rule = "input.unreadable", reason = "x"}]'):
+        assert set(rules(check(trial, baseline, plan + lenience))) == expected
+    assert set(rules(check(baseline, trial))) == {"input.unreadable"}
+
+
+@pytest.mark.parametrize("place", [0, 3, 5])
+@pytest.mark.parametrize("kept", [20, 135])
+def test_a_metric_event_torn_before_its_rollout_is_placed_by_its_neighbours(trial, baseline, place, kept):
+    for folder in (trial, baseline):
+        Run().write(folder)
+        edit_events(folder, lambda event: event if event["type"] == "metric" else None)
+    path = trial / "events/actor_cell0_rank0.jsonl"
+    lines = path.read_bytes().splitlines(True)
+    path.write_bytes(b"".join([*lines[:place], lines[place][:kept], *lines[place:]]))
+    assert rules(check(trial, baseline)) == ["input.torn-record"]  # it was written again
+    path.write_bytes(b"".join([*lines[:place], lines[place][:kept], *lines[place + 1 :]]))
+    assert set(brief(check(trial, baseline))) == {("input.torn-record", None), ("metrics.evidence-incomplete", place)}
+
+
+def test_a_file_cut_within_a_rollout_is_only_a_gap(trial, baseline):
+    for folder in (trial, baseline):
+        Run(steps_per_rollout=2).write(folder)
+    edit_events(trial, lambda event: None if event.get("metrics", {}).get("train/step", 0) >= 9 else event)
+    assert brief(check(trial, baseline)) == [("metrics.evidence-incomplete", 5)]
+
+
+def test_events_without_a_step_are_placed_for_each_metric(trial):
+    rows = [{"train/loss": None}, {"train/loss": 1, "train/kl": 0}, {"train/loss": None, "train/kl": 0}]
+    head = {"source": {"component": "main"}, "type": "metric", "rollout_id": None}
+    events = ({"timestamp": f"2026-01-01T00:00:0{n}Z", **head, "metrics": row} for n, row in enumerate(rows))
+    jsonl(trial / "events/main.jsonl", events)
+    assert [(f.step, f.last_step, f.count) for f in check(trial).findings] == [(0, 2, 2)]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'metrics.include = ["loss", "{}"]',
+        "metrics.tolerance.{}.rtol = 0",
+        'metrics.rename.{} = "new"',
+        "health.gap_limits.{} = 2",
+    ],
+)
+def test_a_misspelled_metric_in_the_policy_warns(trial, baseline, setting):
+    for folder in (trial, baseline):
+        curves(folder, loss=[1], kl=[1])
+    assert check(trial, baseline, setting.format("kl")).findings == []
+    (finding,) = check(trial, baseline, setting.format("lk")).findings
+    assert (finding.rule, finding.severity) == ("metrics.setting-unused", "warning") and "lk" in finding.message

@@ -99,3 +99,26 @@ def test_many_samples_are_counted_but_not_all_listed(trial):
     jsonl(trial / "rollout/3/1.jsonl", [dump_record(1, row, [[3, 1], [2, 1]]) for row in range(250)])
     (finding,) = check(trial).findings
     assert (finding.count, len(finding.samples)) == (250, 100) and finding.samples == sorted(finding.samples)
+
+
+def test_infinite_staleness_is_too_stale(trial):
+    curves(trial, actor__sample_staleness_theta_max=[1, "inf"])
+    assert ("versions.too-stale", 2) in brief(check(trial, policy="versions.max_staleness = 3"))
+
+
+@pytest.mark.parametrize(
+    ("damaged", "is_frozen"),
+    [
+        ("rollout/0/2.jsonl", True),
+        ("rollout/4/2.jsonl", False),
+        ("rollout_data/2.pt", True),
+        ("rollout_data/6.pt", False),
+    ],
+)
+def test_no_freeze_is_claimed_if_an_unreadable_file_could_end_it(trial, damaged, is_frozen):
+    if damaged.endswith(".pt"):
+        rollout_data(trial, [[rollout_sample(number)] for number in range(6)])
+    else:
+        jsonl(curves(trial, loss=[1] * 5) / "rollout/0/1.jsonl", [dump_record(1, 0, [[0, 4]])])
+    write(trial / damaged, "junk")
+    assert sorted(rules(check(trial))) == ["input.unreadable", "versions.frozen"][: 1 + is_frozen]

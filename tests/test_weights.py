@@ -97,3 +97,31 @@ def test_engines_that_stay_the_same_for_no_known_reason_are_a_gap(trial):
     Run(engines_frozen_from=2).write(trial)
     edit_events(trial, lambda event: event if "engine_checksums" in event else None)
     assert brief(check(trial)) == [("weights.evidence-incomplete", 2)]
+
+
+@pytest.mark.parametrize("gone", ["actor", "critic"])
+def test_a_cell_needs_the_checksums_of_each_component_that_it_has(trial, gone):
+    Run().write(trial)
+    for path in list(trial.glob("events/actor_*")):
+        own = "".join(line for line in path.read_text().splitlines(True) if "local_weight_checksum" in line)
+        path.with_name(path.name.replace("actor", "critic")).write_text(own.replace('"actor"', '"critic"'))
+    assert check(trial).findings == []
+
+    def is_lost(event):
+        source = event["source"]
+        return "state" in event and (source["component"], source["cell_index"], event["rollout_id"]) == (gone, 1, 3)
+
+    edit_events(trial, lambda event: None if is_lost(event) else event)
+    assert brief(check(trial)) == [("weights.evidence-incomplete", 3)]
+
+
+def test_a_last_sync_may_be_out_of_rhythm_or_absent_but_not_torn(trial):
+    Run(rollouts=10).write(trial)
+    edit_events(trial, lambda e: None if "engine_checksums" in e and e["rollout_id"] not in (None, 3, 7, 9) else e)
+    assert check(trial).findings == []
+    path = trial / "events/main.jsonl"
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.rindex(b'{"timestamp"')])
+    assert check(trial).findings == []
+    path.write_bytes(whole[:-30])
+    assert set(brief(check(trial))) == {("input.torn-record", None), ("weights.evidence-incomplete", 9)}

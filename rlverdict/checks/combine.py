@@ -26,6 +26,8 @@ def combine(
     standing = {f.rule for findings in own.values() for f in findings if f.severity != "warning"}
     checks = {}
     for name, outcome in outcomes.items():
+        gaps = {finding.rule for finding in own[name] if finding.severity != "warning"}
+        own[name] += ruling.apply(finding for gap, finding in outcome.explained if gap not in gaps)
         status = _status(outcome, own[name], standing, policy)
         notes = [*outcome.notes, *([CHECKS[name].needs] if status == "skipped" else [])]
         checks[name] = CheckSummary(status=status, coverage=outcome.coverage, method=outcome.method, notes=notes)

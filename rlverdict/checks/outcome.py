@@ -44,6 +44,7 @@ class Figures(_Model):
 
 class Outcome(_Model):
     findings: list[Finding] = Field(default_factory=list)
+    explained: list[tuple[str, Finding]] = Field(default_factory=list)  # each with the rule of the gap behind it
     applied: list[str] = Field(default_factory=list)  # the rules that had something to judge
     hindered_by: list[str] = Field(default_factory=list)  # rules of other checks that report its missing evidence
     coverage: dict[str, int] = Field(default_factory=dict)

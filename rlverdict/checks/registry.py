@@ -32,7 +32,11 @@ def apply(check: Check[Any], subject: Subject) -> Outcome:
     outcome = check.describe(facts)
     for judge in check.judges:
         breaches = judge.apply(facts)
-        outcome.findings += map(judge.rule.finding, breaches or ())
+        for breach in breaches or ():
+            if breach.explained_by:
+                outcome.explained.append((breach.explained_by.name, judge.rule.finding(breach)))
+            else:
+                outcome.findings.append(judge.rule.finding(breach))
         # Finding no hole in the evidence is no reason to pass.
         if breaches is not None and not isinstance(breaches, Unchecked) and judge.rule.severity != "gap":
             outcome.applied.append(judge.rule.name)

@@ -34,6 +34,7 @@ class Breach:
     metric: str | None = None
     model: str | None = None
     only_warns: bool = False
+    explained_by: Rule | None = None  # a gap; the breach is reported only if the policy lowers or waives that
 
 
 class Unchecked(list[Breach]):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 import traceback
 
+from rlverdict.cli import streams
 from rlverdict.errors import RlverdictError
 from rlverdict.words import printable
 
@@ -15,9 +15,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and no check needs them
     from rlverdict.cli.commands import app
 
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    streams.harden()
     try:
         app(prog_name="rlverdict")
     except Exception as error:

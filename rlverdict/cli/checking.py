@@ -9,11 +9,13 @@ from functools import partial
 
 from rlverdict.cli.meter import meter
 from rlverdict.errors import StoreError
-from rlverdict.pipeline import direct
+from rlverdict.pipeline import direct, discovery
 from rlverdict.pipeline.plan import make_plan, out_of
 from rlverdict.pipeline.request import Request
 from rlverdict.store import locations
+from rlverdict.store.view import View
 from rlverdict.verdict import Verdict
+from rlverdict.words import listed
 
 
 @contextmanager
@@ -51,7 +53,17 @@ def refuse_early(request: Request) -> None:
 def show(request: Request, verdict: Verdict) -> None:
     from rlverdict.report import terminal
 
-    terminal.show_verdict(verdict, locations.join(out_of(request), "report.html"))
+    terminal.show_verdict(verdict, locations.join(out_of(request), "report.html"), _hints(verdict))
+
+
+def _hints(verdict: Verdict) -> Iterator[str]:
+    """Signs that the command was not the one that was meant."""
+    if verdict.trial.url in verdict.baselines:
+        yield "The trial is its own baseline, so their agreement proves nothing."
+    if any(finding.rule in ("input.no-evidence", "input.ambiguous") for finding in verdict.findings):
+        with suppress(StoreError):
+            if inside := [found.path for found in discovery.trials(View().walk(verdict.trial.url) or [])]:
+                yield f"This folder seems to hold trials of its own: {listed(inside, 3)}. Check one, or use `sweep`."
 
 
 def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool) -> int:

@@ -97,6 +97,7 @@ class Curves:
     from_events: bool
     by_key: dict[Key, Curve] = field(default_factory=dict)
     ambiguous: dict[Key, list[Citation]] = field(default_factory=dict)
+    set_aside: list[Curve] = field(default_factory=list)  # the ambiguous ones, with all their files' points
 
     def __iter__(self) -> Iterator[Curve]:
         return iter(self.by_key.values())
@@ -131,6 +132,7 @@ def assemble(series: Iterable[Series], rename: Mapping[str, str], curves: Curves
         whole = Curve(first.name, first.model, curves.baseline, parts, first.original_name)
         if others and (clash := _clash([first, *others], whole)):
             curves.ambiguous[key] = clash
+            curves.set_aside.append(whole)
         else:
             curves.by_key[key] = whole
     return curves

@@ -123,7 +123,7 @@ def _surviving(events: list[Event], relaunches: list[Allocation]) -> list[Event]
         rollout = event.rollout
         if rollout is None and undone_from is not None:
             # The new job logs its first rollout's generation before it allocates; what is older is the old job's.
-            rollout = _generated_rollout(event)
+            rollout = generated_rollout(event)
             if generating is not None and rollout is not None:
                 generating, rollout = None if rollout <= generating else generating, None
         elif undone_from is not None and rollout is not None:
@@ -133,7 +133,7 @@ def _surviving(events: list[Event], relaunches: list[Allocation]) -> list[Event]
     return kept[::-1]
 
 
-def _generated_rollout(event: Event) -> int | None:
+def generated_rollout(event: Event) -> int | None:
     """The rollout manager's metrics name their rollout only as a value."""
     if not isinstance(event, MetricEvent):
         return None

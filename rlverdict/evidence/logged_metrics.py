@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from rlverdict.evidence import names
-from rlverdict.evidence.curves import NO_ROLLOUT, Part, Series
+from rlverdict.evidence.curves import NO_ROLLOUT, Integers, Part, Series
 from rlverdict.evidence.events import MetricEvent
 from rlverdict.evidence.history import History, Rollout, attempt_of
 
@@ -58,25 +58,33 @@ def logged_series(logs: list[History]) -> Iterator[Series]:
 
 def _series(log: History, model: str | None) -> Iterator[Series]:
     final = {id(event) for rollout in log.rollouts.values() for event in final_metrics(rollout)}
-    groups: dict[tuple[str, str], list[tuple[int, MetricEvent, int]]] = defaultdict(list)
-    seen: Counter[str] = Counter()
+    groups: dict[tuple[str, str], list[tuple[int, MetricEvent]]] = defaultdict(list)
     for order, event in enumerate(log.of(MetricEvent)):
         if event.rollout is None or id(event) in final:
-            groups[event.path, event.names].append((order, event, seen[event.names]))
-            seen[event.names] += 1
+            groups[event.path, event.names].append((order, event))
+
+    @cache
+    def writes(name: str) -> Integers:
+        """Where in the log a metric is written, whatever else those events hold."""
+        own = (members for (_, joined), members in groups.items() if name in metric_names(joined))
+        return np.sort([order for members in own for order, _ in members])
+
     for (path, joined), members in groups.items():
-        orders, events, places = zip(*members, strict=True)
+        orders, events = zip(*members, strict=True)
         columns = metric_names(joined)
         table = np.frombuffer(b"".join(event.values for event in events)).reshape(len(events), len(columns))
         rollouts = np.array([NO_ROLLOUT if event.rollout is None else event.rollout for event in events])
-        fallback = np.where(rollouts == NO_ROLLOUT, places, rollouts)
         axes = {
-            name.partition("/")[0]: np.where(np.abs(table[:, i]) < 2**62, table[:, i], fallback).astype(np.int64)
+            name.partition("/")[0]: table[:, i]
             for i, name in enumerate(columns)
             if name.endswith("/step") and names.is_step_counter(name)
         }
         order_array, lines = np.array(orders), np.array([event.line for event in events])
         for i, name in enumerate(columns):
-            steps = axes.get(name.partition("/")[0], next(iter(axes.values()), fallback))
+            stated = axes.get(name.partition("/")[0], next(iter(axes.values()), np.nan))
+            is_stated = np.abs(stated) < 2**62
+            steps = np.where(is_stated, stated, rollouts).astype(np.int64)
+            if (unplaced := ~is_stated & (rollouts == NO_ROLLOUT)).any():
+                steps[unplaced] = np.searchsorted(writes(name), order_array[unplaced])
             known = steps if name.startswith("rollout/") and "rollout" in axes else rollouts
             yield Series(model, name, "", Part(path, steps, table[:, i], order_array, lines, known))

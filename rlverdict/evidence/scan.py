@@ -19,9 +19,9 @@ class Problem(msgspec.Struct, frozen=True, array_like=True):
     cause: str
     count: int = 1
     torn: bool = False
-    rollout: int | None = None  # of a torn event, where enough of it is left
     at_end: bool = False
-    held_metrics: bool = False
+    rollout: int | None = None  # of a torn event, where enough of it is left
+    event_type: str | None = None  # likewise
 
 
 class Block(msgspec.Struct, array_like=True):

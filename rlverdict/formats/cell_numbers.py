@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable
 
 from rlverdict.errors import UnreadableError
+from rlverdict.formats.metric_rows import nonfinite
 from rlverdict.words import shorten
 
 _SPACES = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys(" \u00a0\u202f\u2009'\u2019"))
-_NONFINITE = {"nan", "inf", "infinity", "null", "\u221e", "#num!", "#div/0!"}
+_ERROR_VALUES = {"#num!", "#div/0!"}
 _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)  # 1.234: a fraction, or a thousand?
 _GROUPED = {
@@ -41,8 +42,8 @@ class CellNumbers:
     def read(self, cell: str, whole: bool = False) -> float | None:
         """The cell's number, or None for text. `whole` says that it cannot be a fraction."""
         text = _bare(cell)
-        if text.lower().lstrip("+-") in _NONFINITE:
-            return math.nan
+        if (special := math.nan if text.lower() in _ERROR_VALUES else nonfinite(text)) is not None:
+            return special
         if text.startswith("(") and text.endswith(")"):  # an accountant's minus
             text = "-" + text[1:-1]
         if either := _EITHER.fullmatch(text):

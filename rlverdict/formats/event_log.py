@@ -16,7 +16,7 @@ from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
 _START = b'{"timestamp"'
-_METRIC = re.compile(rb'"type": ?"metric"')
+_TYPE = re.compile(rb'"type": ?"([a-z_]+)"')
 _ROLLOUT = re.compile(rb'"rollout_id": ?([0-9]{1,18}),')
 
 
@@ -84,6 +84,5 @@ class _Log:
         if self._tears > limits.BAD_RECORDS:
             raise UnreadableError(f"more than {limits.BAD_RECORDS:,} events are cut off", number)
         rollout = int(match[1]) if (match := _ROLLOUT.search(piece, 0, 2048)) else None
-        held_metrics = _METRIC.search(piece, 0, 2048) is not None
-        problem = Problem(self._path, number, "cut off", 1, True, rollout, at_end, held_metrics)
-        self._reading.scan.problems.append(problem)
+        event_type = match[1].decode() if (match := _TYPE.search(piece, 0, 2048)) else None
+        self._reading.scan.problems.append(Problem(self._path, number, "cut off", 1, True, at_end, rollout, event_type))

@@ -13,7 +13,7 @@ from rlverdict.evidence.scan import Block
 from rlverdict.words import shorten
 
 STEP_COLUMNS = ("step", "global_step", "_step")  # in order of preference
-_NONFINITE = {"nan", "inf", "infinity", "null"}
+_NONFINITE = {"nan": math.nan, "null": math.nan, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
 _PLAIN = {int, float}
 # What json.dumps(default=str) makes of a NumPy float. Quoted whole numbers are more often ids, and stay text.
 _QUOTED_FLOAT = re.compile(r"-?[0-9]+(\.[0-9]+(e[-+]?[0-9]+)?|e[-+][0-9]+)", re.IGNORECASE)
@@ -30,9 +30,17 @@ def numbers(row: Mapping[Any, Any]) -> tuple[tuple[Any, ...], array[float]]:
     return tuple(found), array("d", found.values())
 
 
+def nonfinite(text: str) -> float | None:
+    """The value of a word such as NaN or -inf."""
+    value = _NONFINITE.get(text.strip().lstrip("+-").lower())
+    return -value if value and text.lstrip().startswith("-") else value
+
+
 def _number(value: object) -> float | None:
-    if value is None or (isinstance(value, str) and value.strip().lstrip("+-").lower() in _NONFINITE):
+    if value is None:
         return math.nan
+    if isinstance(value, str) and (special := nonfinite(value)) is not None:
+        return special
     if isinstance(value, str) and _QUOTED_FLOAT.fullmatch(value):
         return float(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -40,7 +48,7 @@ def _number(value: object) -> float | None:
     try:
         return float(value)
     except OverflowError:
-        return math.inf
+        return math.inf if value > 0 else -math.inf
 
 
 def step_number(value: object) -> int:

@@ -22,6 +22,8 @@ from rlverdict.words import shorten
 
 _TITLE_LINES = 1000
 _NUMERIC = re.compile(r"\d|\b(nan|inf)\b", re.IGNORECASE)
+_HASH = re.compile(r"[0-9a-f]{6,}")  # in a column of commits, some look like numbers
+_REMARK = re.compile(r"\s*#(?!([A-Z/0]+[!?]|N/A)\s*$)", re.IGNORECASE)  # and not a spreadsheet's #NUM!
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -84,13 +86,15 @@ class _Table:
 
     def refuse_another_header(self, cells: list[str], line: int) -> None:
         step = self._header[self._step]
-        if step in cells and len(cells) > 1 and tuple(map(str.strip, cells)) != self._header:
+        if step not in cells or len(cells) < 2 or tuple(map(str.strip, cells)) == self._header:
+            return
+        if self._step >= len(cells) or self._numbers.read(cells[self._step], whole=True) is None:
             raise UnreadableError("a second header names other columns than the first", line)
 
     def add(self, cells: list[str], line: int) -> None:
         header = self._header
         names, values = self._numbers_in(cells, line)
-        if not names or cells[0].lstrip().startswith("#") or tuple(map(str.strip, cells)) == header:
+        if not names or _REMARK.match(cells[0]) or tuple(map(str.strip, cells)) == header:
             return  # a blank row, a remark, or the header again
         if any(map(str.strip, cells[len(header) :])):
             raise UnreadableError(f"the row has {len(cells)} cells, but the header has {len(header)}")
@@ -114,7 +118,7 @@ class _Table:
                 continue
             if (value := self._numbers.read(cell, whole=place == self._step)) is not None:
                 found[name] = value
-            elif _NUMERIC.search(cell) and not cells[0].lstrip().startswith("#"):
+            elif _NUMERIC.search(cell) and not _REMARK.match(cells[0]) and not _HASH.fullmatch(cell):
                 self._garbled.setdefault(name, (line, cell))
         return tuple(found), array("d", found.values())
 

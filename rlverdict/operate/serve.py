@@ -42,6 +42,8 @@ class _Watch:
 
     def pause(self, seconds: float = 0.2) -> None:
         if self._stop.wait(seconds):
+            with suppress(OSError):  # after a hang-up there is no terminal
+                print("Stopping, which can take some seconds.", flush=True)
             raise _StoppedError
         for name, (process, log) in self.children.items():
             if process.poll() is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from rlverdict.errors import InputsChangedError, WriteConflictError
+from rlverdict.errors import InputsChangedError, StoreError, WriteConflictError
 from rlverdict.pipeline.plan import Plan, make_plan
 from rlverdict.pipeline.work import Conclusion
 from rlverdict.report import html, junit
@@ -43,4 +43,9 @@ def _replace(plan: Plan, files: dict[str, str]) -> None:
     confirm(plan)
     for name, content in files.items():
         entry = before[name]
-        store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)
+        try:
+            store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)
+        except StoreError as error:
+            if type(error) is StoreError and plan.request.out is None and plan.request.root is None:
+                raise StoreError(f"{error} If the trial is read-only, give another folder with --out.") from None
+            raise

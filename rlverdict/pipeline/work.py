@@ -26,6 +26,7 @@ from rlverdict.policy import Policy
 from rlverdict.store import store_for
 from rlverdict.verdict import Verdict, status_of
 from rlverdict.version import VERSION, code_digest
+from rlverdict.words import listed
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -91,8 +92,18 @@ def blocked(job: Job, scans: Sequence[Scan]) -> Outcome | None:
     return next((registry.crashed(job.check, each.crash) for each in scans if each.crash), None)
 
 
+def _with_path_notes(plan: Plan, check: str, outcome: Outcome) -> Outcome:
+    named = {kind: getattr(plan.policy.paths, kind, None) for kind in registry.CHECKS[check].reads}
+    notes = [
+        f"No file matches {listed(globs)}, the policy's paths.{kind}."
+        for kind, globs in named.items()
+        if globs and not plan.trial.of(kind)
+    ]
+    return outcome.model_copy(update={"notes": [*notes, *outcome.notes]})
+
+
 def conclude(plan: Plan, outcomes: Mapping[str, Outcome]) -> Conclusion:
-    ordered = {name: outcomes[name] for name in registry.CHECKS}
+    ordered = {name: _with_path_notes(plan, name, outcomes[name]) for name in registry.CHECKS}
     any_input = next((unit.entries[0].path for unit in plan.trial.units), None)
     checks, findings = combine(ordered, plan.policy, plan.subject, any_input)
     verdict = Verdict(

@@ -46,6 +46,7 @@ class Witness(nn.Module):
             raise ValueError(
                 f"The batch names samples in the shape {list(ids.shape)},"
                 f" but the hidden states have {list(hidden.shape)}."
+                " If the watched module does not see the whole batch, name another with `at`."
             )
         self.passes += 1
         probed = _Probe.apply(hidden, self.table, ids.to(hidden.device))  # type: ignore[no-untyped-call]

@@ -32,7 +32,7 @@ def _line(console: Console, text: Text) -> None:
     console.print(text, soft_wrap=True)  # the terminal wraps it, so a path or sentence can be copied whole
 
 
-def show_verdict(verdict: Verdict, report: str) -> None:
+def show_verdict(verdict: Verdict, report: str, hints: Iterable[str] = ()) -> None:
     console = Console(highlight=False)
     _line(console, _marked(verdict.status, verdict.status.upper(), "bold") + _text(f"  {story.title(verdict)}", "bold"))
     _line(console, _text(verdict.headline))
@@ -57,6 +57,8 @@ def show_verdict(verdict: Verdict, report: str) -> None:
         status = _marked(check.status, f"{check.status:{width}}" if detail else check.status)
         _line(console, _text(f"  {name:9} ") + status + _text(f"  {detail}".rstrip(), "dim"))
     console.print()
+    for hint in hints:
+        _line(console, _text(f"Note:   {hint}"))
     if cause := verdict.first_cause:
         _line(console, _text(f"Next:   rlverdict explain {cause.rule}"))
         for sample in cause.samples[:1]:
@@ -66,7 +68,8 @@ def show_verdict(verdict: Verdict, report: str) -> None:
 
 def _advice(verdict: Verdict, notes: list[str]) -> str:
     starved = any(finding.rule == "input.no-evidence" for finding in verdict.findings)
-    return notes[-1] if starved and notes else ""
+    # A skipped check's last note says what turns it on, which is noise while another check has evidence.
+    return " ".join(notes if starved else notes[:-1])
 
 
 def show_sweep(table: SweepTable, index: str) -> None:

@@ -1,4 +1,4 @@
-"""Did the run learn, finish, and come through its restarts unchanged? Needs no baseline."""
+"""Did the run learn and finish, and did its data and learning rate survive a restart? Needs no baseline."""
 
 from __future__ import annotations
 

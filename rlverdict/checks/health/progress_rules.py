@@ -12,6 +12,7 @@ from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve
 from rlverdict.evidence.events import Reconfigure
 from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import MetricFile
 from rlverdict.verdict import Citation
 from rlverdict.words import counted
 
@@ -24,12 +25,23 @@ def _training_curves(run: Run) -> list[Curve]:
 
 
 def _reached(run: Run) -> Iterator[tuple[int, Citation, int | None]]:
+    states = [
+        (file.reached_step, Citation(path=file.path), None)
+        for file in run.metric_files
+        if file.reached_step is not None
+    ]
+    other_axis = {file.path for file in run.metric_files if states and _counts_log_calls(file)}
     for curve in _training_curves(run):
         step = int(curve.steps[-1])
-        yield step, curve.cite(step), curve.rollout_at(step)
-    for file in run.metric_files:
-        if file.reached_step is not None:
-            yield file.reached_step, Citation(path=file.path), None
+        if (where := curve.cite(step)).path not in other_axis:
+            yield step, where, curve.rollout_at(step)
+    yield from states
+
+
+def _counts_log_calls(file: MetricFile) -> bool:
+    """W&B's `_step` goes up with each call of its logger, so it can be far ahead of the trainer's own step."""
+    columns = {names.key(name) for block in file.blocks for name in block.names}
+    return "_step" in columns and columns.isdisjoint(("step", "global_step"))
 
 
 def _plan(vitals: Vitals) -> tuple[int, str, list[Citation]] | None:
@@ -58,17 +70,17 @@ def _plan(vitals: Vitals) -> tuple[int, str, list[Citation]] | None:
 )
 def stopped_early(vitals: Vitals) -> list[Breach] | None:
     run = vitals.run
-    if not (plan := _plan(vitals)) or run.unreadable(*run.metric_kinds):
-        return None
-    if not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
+    if not (plan := _plan(vitals)) or not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
         return None
     (planned, source, cited), (last, where, rollout) = plan, reached
     if any(hole.steps(curve)[1] >= planned for hole in holes(run) for curve in _training_curves(run)):
         return None  # the last steps were taken, and the lack of their metrics is a gap of its own
+    if last >= planned:
+        return []
+    gap = inputs.AMBIGUOUS if any(curve.steps[-1] >= planned for curve in run.curves.set_aside) else None
+    gap = inputs.UNREADABLE if run.unreadable(*run.metric_kinds) else gap
     message = f"The run ends at step {last}, but {source} plans for it to reach step {planned}."
-    return (
-        [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last)] if last < planned else []
-    )
+    return [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last, explained_by=gap)]
 
 
 @inputs.LIMIT_UNUSED

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Vitals
 from rlverdict.checks.rule import Breach, Rule, Unchecked
@@ -37,6 +40,7 @@ def no_signal(vitals: Vitals) -> list[Breach] | None:
     curves, enough = vitals.run.curves, vitals.policy.health.no_signal_after
     breaches, could_fail, flowing = [], False, set()
     gradients = curves.named(names.GRADIENT_NORMS)
+    gradient_is_ambiguous = any(curve.is_named(names.GRADIENT_NORMS) for curve in curves.set_aside)
     for curve in (*gradients, *curves.named(names.REWARDS)):
         is_gradient = any(curve is gradient for gradient in gradients)
         steps, values = curve.finite()
@@ -55,7 +59,9 @@ def no_signal(vitals: Vitals) -> list[Breach] | None:
                 f"at all {zeros:,} points" if start == 0 else f"from step {steps[start]} to the end, {zeros:,} points"
             )
             remark = " Gradients do flow, as in distillation or SFT." if only_warns else ""
-            breaches.append(at_steps(curve, steps[start:], f"{what} {when}.{remark}", only_warns=only_warns))
+            breach = at_steps(curve, steps[start:], f"{what} {when}.{remark}", only_warns=only_warns)
+            may_flow = not (is_gradient or start or only_warns) and gradient_is_ambiguous
+            breaches.append(replace(breach, explained_by=inputs.AMBIGUOUS if may_flow else None))
     return breaches if could_fail else Unchecked(breaches)
 
 

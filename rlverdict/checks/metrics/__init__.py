@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.metrics import baseline_rules, evidence_rules, facts, summary, value_rules
+from rlverdict.checks.metrics import baseline_rules, evidence_rules, facts, policy_rules, summary, value_rules
 from rlverdict.checks.rule import Check
 
 CHECK = Check(
@@ -22,6 +22,7 @@ CHECK = Check(
         evidence_rules.evidence_incomplete,
         evidence_rules.noise_unknown,
         evidence_rules.no_baseline_yet,
+        policy_rules.setting_unused,
     ),
     describe=summary.describe,
     needs=(

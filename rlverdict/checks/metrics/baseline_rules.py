@@ -8,6 +8,7 @@ from functools import reduce
 
 import numpy as np
 
+from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.comparison import Comparison
 from rlverdict.checks.metrics.facts import Compared, Pair
@@ -71,8 +72,6 @@ def _mismatch(pair: Pair, comparison: Comparison, mode: str) -> str:
 )
 def missing(facts: Compared) -> list[Breach] | None:
     trial, required = facts.trial, facts.policy.required
-    if trial.unreadable(*trial.metric_kinds):
-        return None
     if required is None:
         required = ["train/loss", "train/grad_norm"] if trial.curves.from_events and facts.subject.baselines else []
     absent = [pair for pair in facts.pairs.values() if not pair.trial]
@@ -93,6 +92,8 @@ def missing(facts: Compared) -> list[Breach] | None:
         for name in required
         if not any(names.matches(have, [name]) for have in known)
     ]
+    if trial.unreadable(*trial.metric_kinds):
+        breaches = [replace(breach, explained_by=inputs.UNREADABLE) for breach in breaches]
     return breaches if breaches or facts.policy.required else None
 
 
@@ -117,6 +118,14 @@ def steps_differ(facts: Compared) -> list[Breach] | None:
     found = [side for pair in facts.pairs.values() for side in _one_sided(facts, pair) if len(side[1])]
     if not found:
         return None
+    # The steps of a baseline's curve are those that the trial lacks, and the other way round.
+    sides = {True: [facts.trial], False: facts.subject.baselines}
+    damaged = {side: any(run.unreadable(*run.metric_kinds) for run in runs) for side, runs in sides.items()}
+    certain = [(curve, own) for curve, own in found if not damaged[bool(curve.baseline)]]
+    return [_lacking(certain) if certain else replace(_lacking(found), explained_by=inputs.UNREADABLE)]
+
+
+def _lacking(found: list[tuple[Curve, Integers]]) -> Breach:
     steps = np.unique(np.concatenate([own for _, own in found]))
     curve, own = min(found, key=lambda side: side[1][0])
     lacking, having = ("trial", "baseline") if curve.baseline else ("baseline", "trial")
@@ -125,11 +134,11 @@ def steps_differ(facts: Compared) -> list[Breach] | None:
     if len(metrics) > 1:
         message += f" In all, {counted(len(steps), 'step')} of {listed(metrics, 3)} cannot be compared."
     only = metrics[0] if len(metrics) == 1 else None
-    return [replace(at_steps(curve, own, message), count=len(steps), last_step=int(steps[-1]), metric=only)]
+    return replace(at_steps(curve, own, message), count=len(steps), last_step=int(steps[-1]), metric=only)
 
 
 def _one_sided(facts: Compared, pair: Pair) -> Iterator[tuple[Curve, Integers]]:
-    """A curve, and its steps that the other side lacks for no reported reason."""
+    """A curve, and its steps that the other side lacks outside its reported holes."""
     if pair.trial is None:
         return
     own, theirs = pair.trial.steps, [curve.steps for _, curve in pair.baselines]

@@ -33,7 +33,7 @@ def nonfinite(facts: Compared) -> list[Breach] | None:
     for key in dict.fromkeys([*own, *facts.pairs]):
         pair = facts.pairs.get(key)
         curves = [*filter(None, [own.get(key)]), *(curve for _, curve in (pair.baselines if pair else ()))]
-        serious = pair is not None or curves[0].is_named(facts.vital_globs) or facts.is_compared(curves[0].name)
+        serious = pair is not None or _must_be_finite(facts, curves[0])
         could_fail |= key in own and (pair is not None or curves[0].is_named(facts.vital_globs))
         for curve in curves if key in own else ():
             if len(steps := curve.steps[~np.isfinite(curve.values)]):
@@ -45,8 +45,12 @@ def nonfinite(facts: Compared) -> list[Breach] | None:
     return breaches if could_fail else Unchecked(breaches)
 
 
+def _must_be_finite(facts: Compared, curve: Curve) -> bool:
+    return curve.is_named(facts.vital_globs) or facts.is_compared(curve.name)
+
+
 def _bounded(facts: Compared, glob: str) -> list[Curve]:
-    return [c for c in facts.trial.curves if names.matches(c.name, [glob]) and np.isfinite(c.values).any()]
+    return [c for c in facts.trial.curves if names.matches(c.name, [glob]) and not np.isnan(c.values).all()]
 
 
 @Rule(
@@ -64,7 +68,9 @@ def out_of_bounds(facts: Compared) -> list[Breach] | None:
         low = -np.inf if bounds.min is None else bounds.min
         high = np.inf if bounds.max is None else bounds.max
         for curve in _bounded(facts, glob):
-            applied, (steps, values) = True, curve.finite()
+            # An infinity is beyond its bound, unless it is an error of its own already.
+            steps, values = curve.finite() if _must_be_finite(facts, curve) else (curve.steps, curve.values)
+            applied = True
             if (outside := (values < low) | (values > high)).any():
                 first = float(values[outside][0])
                 value, limit = apart(first, low if first < low else high)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from rlverdict import limits
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Figures, Outcome, Spans
@@ -63,7 +65,7 @@ class Versioned:
 
     @cached_property
     def staleness(self) -> list[Curve]:
-        return [curve for curve in self.run.curves.named(names.STALENESS) if len(curve.finite()[0])]
+        return [curve for curve in self.run.curves.named(names.STALENESS) if not np.isnan(curve.values).all()]
 
 
 def _has_runs() -> pl.Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import pairwise
+from posixpath import dirname
 
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
@@ -12,6 +13,7 @@ from rlverdict.checks.versions.facts import Versioned, of_samples
 from rlverdict.checks.versions.record_rules import spanned
 from rlverdict.evidence import names
 from rlverdict.evidence.history import is_training
+from rlverdict.evidence.scan import Kind
 from rlverdict.lazy import pl
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number, span
@@ -48,7 +50,7 @@ def too_stale(facts: Versioned) -> list[Breach] | None:
         what = f"of rollout {{rollout}} has version {{oldest}} beside others of version {{latest}}, {over}"
         breaches += of_samples(rows.filter(pl.col("latest") - pl.col("oldest") > limit), what, only_warns)
     for curve in facts.staleness:
-        steps, values = curve.finite()
+        steps, values = curve.steps, curve.values
         if (high := values > limit).any():
             message = f"The staleness in {curve.name} is {number(values[high][0])} at step {steps[high][0]}, {over}."
             breaches.append(at_steps(curve, steps[high], message, only_warns=only_warns))
@@ -88,10 +90,13 @@ def _frozen_rollouts(facts: Versioned) -> list[Breach]:
         f" {span('rollout', numbers[0], numbers[-1])}, the last {len(same)}."
     )
     evidence = [Citation(path=path) for path in (same["path"][1], same["path"][0], same["path"][-1])]
-    return [Breach(message, evidence, step=numbers[1], last_step=numbers[-1], rollout=numbers[1], count=len(same) - 1)]
+    breach = Breach(message, evidence, step=numbers[1], last_step=numbers[-1], rollout=numbers[1], count=len(same) - 1)
+    unread = (names.rollout_file(problem.path) for problem in facts.run.unreadable("rollout_data"))
+    may_move_on = any(number is not None and number > numbers[-1] and not is_eval for number, is_eval in unread)
+    return [replace(breach, explained_by=inputs.UNREADABLE if may_move_on else None)]
 
 
-def _frozen_dump(facts: Versioned, kind: str) -> list[Breach]:
+def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
     rows, enough = facts.measured.filter(pl.col("kind") == kind), facts.policy.frozen_after
     # Tensors are often saved for a few tasks only, and a few tasks may well share a version.
     if rows["path"].n_unique() < (enough if kind == "trajectories" else 1):
@@ -108,7 +113,10 @@ def _frozen_dump(facts: Versioned, kind: str) -> list[Breach]:
     message = (
         f"Every sample of the dump has version {first['newest']}, though the trial ran for {counted(length, unit)}."
     )
-    return [Breach(message, [Citation(path=first["path"], line=first["line"])], count=len(rows))]
+    # A dump's folder is named for its newest version, so only a file in another could hold a later one.
+    may_differ = any(kind != "rollout" or dirname(p.path) != dirname(first["path"]) for p in run.unreadable(kind))
+    gap = inputs.UNREADABLE if may_differ else None
+    return [Breach(message, [Citation(path=first["path"], line=first["line"])], count=len(rows), explained_by=gap)]
 
 
 @Rule(

@@ -18,6 +18,7 @@ from rlverdict.evidence.events import Checksum, EngineSync
 from rlverdict.evidence.history import History, Rollout, attempt_of
 from rlverdict.evidence.logged_metrics import gradient_norms
 from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import Problem
 
 FROZEN_SYNCS = 3
 Rank = tuple[str, int]
@@ -89,9 +90,10 @@ def prepare(subject: Subject) -> Checksums:
 
 def _weights(log: History, run: Run) -> Weights:
     weights = Weights(log, [sync for sync in log.of(EngineSync) if any(sync.engines)])
+    components = {(event.source.cell or 0, event.source.component) for event in log.events}
     for rollout in log.rollouts.values():
-        _arrange(rollout, weights)
-    _note_missing_syncs(weights)
+        _arrange(rollout, weights, components)
+    _note_missing_syncs(weights, run.problems("events"))
     _note_missing_ranks(weights)
     if weights.lacks and (reviewed := reviews(log, run.problems("events"))):
         whole = {review.rollout.number for review in reviewed if not review.lacks and not review.silent_cells}
@@ -102,13 +104,16 @@ def _weights(log: History, run: Run) -> Weights:
     return weights
 
 
-def _note_missing_syncs(weights: Weights) -> None:
+def _note_missing_syncs(weights: Weights, problems: list[Problem]) -> None:
     log = weights.log
     synced = [sync.rollout for sync in weights.syncs if sync.rollout is not None]
     if len(synced) == 1 and weights.syncs[0].rollout is None:  # the job's first sync gives the spacing
         synced.insert(0, min(log.rollouts) - 1)
     job_ends = {max(log.rollouts, default=0), *(restart - 1 for restart in log.restarts)}
-    for number in _missing(synced, log) - job_ends:  # a job need not sync after its last rollout
+    paths = {sync.path for sync in weights.syncs}
+    torn = {p.rollout for p in problems if p.event_type == "inference_engine_weight_checksum" and p.path in paths}
+    # A job need not sync after its last rollout, but a torn event shows that it did.
+    for number in (_missing(synced, log) - job_ends) | (log.rollouts.keys() & torn).difference(synced):
         weights.lacks[number].append("the engines' checksums")
     for sync in weights.syncs:
         if not all(sync.engines):
@@ -129,7 +134,7 @@ def _note_missing_ranks(weights: Weights) -> None:
             weights.lacks[number].append("checksums of every replica")
 
 
-def _arrange(rollout: Rollout, weights: Weights) -> None:
+def _arrange(rollout: Rollout, weights: Weights, components: set[tuple[int, str]]) -> None:
     checksums = [c for c in rollout.of(Checksum) if c.parameters or c.buffers or c.optimizer]
     attempts = sorted(set(map(attempt_of, checksums)))
     for attempt in attempts:
@@ -140,11 +145,11 @@ def _arrange(rollout: Rollout, weights: Weights) -> None:
                 rank = (checksum.source.component, checksum.source.rank)
                 (own := cells[checksum.source.cell or 0][rank]).append(checksum)
                 most[rank] = max(most[rank], len(own))
-        # A cell is measured by the components that it has: not every cell need hold a critic.
+        # A cell is measured by the components that it has anywhere in the log: not every cell need hold a critic.
         whole = {
             cell: ranks
             for cell, ranks in sorted(cells.items())
-            if all(len(ranks.get(r, ())) == n for r, n in most.items() if r[0] in {own[0] for own in ranks})
+            if all(len(ranks.get(r, ())) == n for r, n in most.items() if (cell, r[0]) in components)
         }
         for rank in sorted(most):
             group = [ranks[rank][-1] for ranks in whole.values() if rank in ranks]
@@ -171,8 +176,9 @@ def _missing(logged: list[int], log: History) -> set[int]:
     if not steps:
         return set()
     # A job may sync once more when it ends, but only a settled rhythm shows that to be an exception.
-    spacing = min(steps[:-1] if len(set(steps[:-1])) < len(steps) - 1 else steps)
     numbers = list(log.rollouts)
+    rhythm = [have[0] - numbers[0] + 1, *steps[:-1]]
+    spacing = min(steps[:-1] if len(set(rhythm)) < len(rhythm) else steps)
     due = {number for number in numbers if (number - have[0]) % spacing == 0}
     # Of a stretch that is absent altogether, the first is enough.
     due |= {earlier + spacing for earlier, later in pairwise(have) if later - earlier > spacing}

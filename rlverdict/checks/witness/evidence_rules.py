@@ -58,8 +58,14 @@ class _Hole:
         " or reuses ids before they have gone stale."
     ),
     matters="The samples that depend on the missing records are not judged.",
-    causes="The job died mid-rollout, a rank's file was not uploaded, or the ring of ids is too small.",
-    action="Upload the whole events folder. For a small ring, give it room for at least four rollouts.",
+    causes=(
+        "The job died mid-rollout, or a rank's file was not uploaded. A sample without advantages may have been"
+        " in no batch at all. Ids come round too soon in a small ring, or when a resume does not restore its position."
+    ),
+    action=(
+        "Upload the whole events folder. Follow a sample that has no advantages with `rlverdict trace`. Give the ring"
+        " room for four rollouts, and call the recorder's `load_state_dict` on resume."
+    ),
 )
 def evidence_incomplete(traces: Traces) -> list[Breach] | None:
     breaches = []

@@ -25,7 +25,7 @@ _SHIFT = 2**62  # a bitmap holds no negative index
     matters="Its gradient never reached that replica, so the model was not trained on the data that you think.",
     causes=(
         "A retry or a micro-batch split dropped it; an all-reduce was skipped; a healed cell copied old state;"
-        " or the trainer masks whole samples on purpose."
+        " the learning rate was 0; or the trainer masks whole samples on purpose."
     ),
     action=(
         "Run `rlverdict trace TRIAL --sample N`. Lost on every cell, it was dropped before the backward pass;"
