@@ -37,7 +37,7 @@ def read(path, data):
         ("metrics.jsonl", LINES),
         ("metrics.jsonl", ("\r\n" + LINES.replace("\n", "\r\n \r\n")).encode("utf-16")),
         ("metrics.jsonl", LINES.rstrip().encode("utf-8-sig")),
-        ("metrics.jsonl.gz", b"".join(gzip.compress(line.encode()) for line in LINES.splitlines(True))),
+        ("metrics.jsonl.gz", b"".join(gzip.compress(line.encode(), mtime=0) for line in LINES.splitlines(True))),
         (
             "metrics.jsonl",
             '{"step":1,"data":{"loss":"0.5","kl":0.125,"ok":true,"id":"7"}}\n{"step":1000,"data":{"loss":-1234.5}}',
@@ -82,7 +82,7 @@ def test_every_format_and_way_of_saving_gives_the_same_table(path, data):
         ("metrics.jsonl", '{"step":1.5,"loss":1}', 1, "not a whole number"),
         ("metrics.jsonl", b'{"step":1,"\xff":1}', 1, "not UTF-8"),
         ("metrics.jsonl", json.dumps(ROWS, indent=1), 1, "one JSON array"),
-        ("metrics.jsonl.gz", gzip.compress(LINES.encode())[:-9], None, "gzip data is cut off"),
+        ("metrics.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], None, "gzip data is cut off"),
         ("metrics.json", '{\n"loss": {"1": 2,}\n}', 2, "not JSON"),
         ("metrics.json", '{"accuracy": 0.5}', None, "holds no steps"),
     ],
