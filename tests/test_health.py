@@ -114,3 +114,11 @@ def test_an_ambiguous_metric_causes_no_error_in_another(trial):
     curves(trial / "rewards", reward=[0] * 25)
     assert rules(check(trial, policy="health.planned_steps = 30")) == ["input.ambiguous"]
     assert "health.stopped-early" in rules(check(trial, policy="health.planned_steps = 31"))
+
+
+def test_a_lowered_gap_does_not_stand_in_for_a_healing(trial):
+    Run().write(trial)
+    write(trial / "events/other.jsonl", "junk")
+    policy = "recovery.min_healings = 1\n"
+    assert rules(check(trial, policy=policy)) == ["input.unreadable"]
+    assert rules(check(trial, policy=policy + 'rules."input.unreadable" = "off"')) == ["health.too-few-healings"]

@@ -236,3 +236,36 @@ def test_a_misspelled_metric_in_the_policy_warns(trial, baseline, setting):
     assert check(trial, baseline, setting.format("kl")).findings == []
     (finding,) = check(trial, baseline, setting.format("lk")).findings
     assert (finding.rule, finding.severity) == ("metrics.setting-unused", "warning") and "lk" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("demand", "damaged", "rule"),
+    [
+        ("metrics.bounds.kl.max = 1", "trial/metrics.csv", "input.limit-unused"),
+        ("recovery.min_healings = 1", "trial/events/main.jsonl", "input.limit-unused"),
+        ('baseline = "baseline"', "baseline/metrics.csv", "metrics.nothing-compared"),
+    ],
+)
+def test_a_lowered_gap_does_not_hide_a_demand_that_was_never_judged(tmp_path, demand, damaged, rule):
+    trial = curves(tmp_path / "trial", loss=[1])
+    write(tmp_path / damaged, "junk")
+    assert rules(check(trial, policy=demand)) == ["input.unreadable"]
+    verdict = check(trial, policy=f'{demand}\nrules."input.unreadable" = "warning"')
+    assert verdict.status == "inconclusive" and rule in rules(verdict)
+
+
+def test_a_lowered_ambiguity_does_not_hide_an_unused_bound_or_baseline(trial, baseline):
+    for folder in (1, 2):
+        curves(trial / str(folder), kl=[folder], loss=[1])
+    curves(baseline, kl=[1])
+    bound = "metrics.bounds.kl.max = 0.5\n"
+    assert rules(check(trial, baseline, bound)) == ["input.ambiguous"]
+    verdict = check(trial, baseline, bound + 'rules."input.ambiguous" = "off"')
+    assert set(rules(verdict)) == {"input.limit-unused", "metrics.nothing-compared"}
+
+
+def test_a_waiver_of_some_steps_does_not_hide_those_that_a_lowered_gap_explained(trial, baseline):
+    write(trial / "metrics.jsonl", '{"step":0,"loss":1}\n{"step":1,"loss":1}\njunk\n')
+    waiver = 'waivers = [{rule = "metrics.steps-differ", steps = [0, 0], reason = "x"}]'
+    verdict = check(trial, curves(baseline, loss=[1] * 9), f'{waiver}\nrules."input.unreadable" = "off"')
+    assert [(f.step, f.severity) for f in verdict.findings] == [(0, "warning"), (2, "error")]

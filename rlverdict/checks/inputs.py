@@ -77,8 +77,15 @@ WAIVER_UNUSED = Rule(
 RULES = (NO_EVIDENCE, LIMIT_UNUSED, AMBIGUOUS, CHECK_CRASHED, UNREADABLE, TORN_RECORD, WAIVER_UNUSED)
 
 
-def unused(limit: str, why: str, metric: str | None = None) -> Breach:
-    return Breach(f"The policy sets {limit}, but {why}, so it was applied to nothing.", metric=metric)
+def unused(limit: str, why: str, metric: str | None = None, gap: Rule | None = None) -> Breach:
+    return Breach(f"The policy sets {limit}, but {why}, so it was applied to nothing.", metric=metric, explained_by=gap)
+
+
+def metrics_gap(runs: Iterable[Run], ambiguous: bool = False) -> Rule | None:
+    """The gap, if any, that can explain why these runs lack a metric or some steps."""
+    if any(run.unreadable(*run.metric_kinds) for run in runs):
+        return UNREADABLE
+    return AMBIGUOUS if ambiguous else None
 
 
 def file_findings(run: Run, problems: Iterable[Problem]) -> list[Finding]:

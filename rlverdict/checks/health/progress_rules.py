@@ -77,8 +77,7 @@ def stopped_early(vitals: Vitals) -> list[Breach] | None:
         return None  # the last steps were taken, and the lack of their metrics is a gap of its own
     if last >= planned:
         return []
-    gap = inputs.AMBIGUOUS if any(curve.steps[-1] >= planned for curve in run.curves.set_aside) else None
-    gap = inputs.UNREADABLE if run.unreadable(*run.metric_kinds) else gap
+    gap = inputs.metrics_gap([run], any(curve.steps[-1] >= planned for curve in run.curves.set_aside))
     message = f"The run ends at step {last}, but {source} plans for it to reach step {planned}."
     return [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last, explained_by=gap)]
 
@@ -86,12 +85,11 @@ def stopped_early(vitals: Vitals) -> list[Breach] | None:
 @inputs.LIMIT_UNUSED
 def limit_unused(vitals: Vitals) -> list[Breach] | None:
     run, policy, breaches = vitals.run, vitals.policy, []
-    if run.unreadable(*run.metric_kinds):
-        return None
+    gap = inputs.metrics_gap([run])
     if policy.health.planned_steps is not None and not any(_reached(run)):
-        breaches.append(inputs.unused("planned_steps", "the trial has no metrics"))
+        breaches.append(inputs.unused("planned_steps", "the trial has no metrics", gap=gap))
     if policy.recovery.min_healings and not run.logs:
-        breaches.append(inputs.unused("min_healings", "the trial has no event log"))
+        breaches.append(inputs.unused("min_healings", "the trial has no event log", gap=gap))
     return breaches
 
 
@@ -109,7 +107,9 @@ def too_few_healings(vitals: Vitals) -> list[Breach] | None:
     if not wanted or not run.logs:
         return None
     healings = [event for log in run.logs for event in log.of(Reconfigure) if event.healed]
-    if len(healings) >= wanted or run.unreadable("events"):
+    if len(healings) >= wanted:
         return []
+    gap = inputs.UNREADABLE if run.unreadable("events") else None
     message = f"The policy demands {counted(wanted, 'healing')}, but the log shows {len(healings) or 'none'}."
-    return [Breach(message, list(map(run.cite, healings or run.logs[0].events[-1:])), count=wanted - len(healings))]
+    evidence = list(map(run.cite, healings or run.logs[0].events[-1:]))
+    return [Breach(message, evidence, count=wanted - len(healings), explained_by=gap)]

@@ -92,8 +92,7 @@ def missing(facts: Compared) -> list[Breach] | None:
         for name in required
         if not any(names.matches(have, [name]) for have in known)
     ]
-    if trial.unreadable(*trial.metric_kinds):
-        breaches = [replace(breach, explained_by=inputs.UNREADABLE) for breach in breaches]
+    breaches = [replace(breach, explained_by=inputs.metrics_gap([trial])) for breach in breaches]
     return breaches if breaches or facts.policy.required else None
 
 
@@ -119,10 +118,9 @@ def steps_differ(facts: Compared) -> list[Breach] | None:
     if not found:
         return None
     # The steps of a baseline's curve are those that the trial lacks, and the other way round.
-    sides = {True: [facts.trial], False: facts.subject.baselines}
-    damaged = {side: any(run.unreadable(*run.metric_kinds) for run in runs) for side, runs in sides.items()}
-    certain = [(curve, own) for curve, own in found if not damaged[bool(curve.baseline)]]
-    return [_lacking(certain) if certain else replace(_lacking(found), explained_by=inputs.UNREADABLE)]
+    gaps = {True: inputs.metrics_gap([facts.trial]), False: inputs.metrics_gap(facts.subject.baselines)}
+    by_gap = {gap: [side for side in found if gaps[bool(side[0].baseline)] is gap] for gap in gaps.values()}
+    return [replace(_lacking(sides), explained_by=gap) for gap, sides in by_gap.items() if sides]
 
 
 def _lacking(found: list[tuple[Curve, Integers]]) -> Breach:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
+from rlverdict.checks import inputs
 from rlverdict.checks.metrics import band
 from rlverdict.checks.metrics.facts import Compared
 from rlverdict.checks.rule import Breach, Rule, Unchecked
@@ -20,14 +23,23 @@ from rlverdict.words import counted, listed, span
 )
 def nothing_compared(facts: Compared) -> list[Breach] | None:
     runs = facts.subject.baselines
-    hindered = [run for run in (facts.trial, *runs) if run.unreadable(*run.metric_kinds) or run.curves.ambiguous]
-    if empty := [run.baseline for run in runs if not run.curves.by_key and not any(run is each for each in hindered)]:
-        return [Breach(f"Nothing was compared with the baseline {listed(empty)}: it has no metrics.")]
-    if not runs or facts.points or facts.too_short or hindered:
+    empty: dict[Rule | None, list[str | None]] = defaultdict(list)
+    for run in runs:
+        if not run.curves.by_key:
+            empty[inputs.metrics_gap([run], bool(run.curves.ambiguous))].append(run.baseline)
+    if empty:
+        return [
+            Breach(f"Nothing was compared with the baseline {listed(urls)}: it has no metrics.", explained_by=gap)
+            for gap, urls in empty.items()
+        ]
+    if not runs or facts.points or facts.too_short:
         return None
-    if not facts.pairs:
-        return [Breach("Nothing was compared: no metric of the baseline is among those that the policy includes.")]
-    return [Breach("Nothing was compared: trial and baseline have no finite value of one metric at one step.")]
+    gap = inputs.metrics_gap([facts.trial, *runs], any(run.curves.ambiguous for run in (facts.trial, *runs)))
+    if facts.pairs or gap:
+        why = "trial and baseline have no finite value of one metric at one step"
+    else:
+        why = "no metric of the baseline is among those that the policy includes"
+    return [Breach(f"Nothing was compared: {why}.", explained_by=gap)]
 
 
 @Rule(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rlverdict.checks import inputs
 from rlverdict.checks.metrics.facts import Compared
 from rlverdict.checks.rule import Breach, Rule, Unchecked
 from rlverdict.evidence import names
@@ -20,7 +21,7 @@ from rlverdict.words import listed
 def setting_unused(facts: Compared) -> list[Breach] | None:
     runs, policy = (facts.trial, *facts.subject.baselines), facts.policy
     curves = [curve for run in runs for curve in (*run.curves, *run.curves.set_aside)]
-    if not curves or any(run.unreadable(*run.metric_kinds) for run in runs):
+    if not curves or inputs.metrics_gap(runs):
         return None
     known = {curve.name for curve in curves} | {curve.original_name for curve in curves}
     settings = {

@@ -87,11 +87,10 @@ def out_of_bounds(facts: Compared) -> list[Breach] | None:
 
 @inputs.LIMIT_UNUSED
 def bound_unused(facts: Compared) -> list[Breach] | None:
-    trial = facts.trial
-    if trial.unreadable(*trial.metric_kinds):
-        return None
-    return [
-        inputs.unused(f"bounds for {glob}", "the trial has no finite value of such a metric", glob)
-        for glob in facts.policy.bounds
-        if not _bounded(facts, glob) and not any(names.matches(name, [glob]) for _, name in trial.curves.ambiguous)
-    ]
+    breaches = []
+    for glob in facts.policy.bounds:
+        if not _bounded(facts, glob):
+            is_ambiguous = any(names.matches(name, [glob]) for _, name in facts.trial.curves.ambiguous)
+            gap = inputs.metrics_gap([facts.trial], is_ambiguous)
+            breaches.append(inputs.unused(f"bounds for {glob}", "the trial has no value of such a metric", glob, gap))
+    return breaches
