@@ -92,3 +92,10 @@ def test_a_check_that_crashes_is_a_gap_and_the_others_finish(trial, monkeypatch)
     verdict = rlverdict.check(trial)
     assert brief(verdict) == [("weights.replica-mismatch", 2), ("input.check-crashed", None)]
     assert verdict.checks["witness"].status == "inconclusive"
+
+
+def test_a_lowered_gap_does_not_excuse_a_lost_sample(trial):
+    Run(lost={26: None}).write(trial)
+    write(trial / "rollout_data/3.pt", "junk")
+    assert rules(check(trial)) == ["input.unreadable"]
+    assert rules(check(trial, policy='rules."input.unreadable" = "off"')) == ["witness.sample-lost"]

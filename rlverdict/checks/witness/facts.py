@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Outcome
@@ -22,18 +22,23 @@ class Traces:
     run: Run
     replays: list[Replay]
     needed_but_unreadable: list[Problem]
+    in_doubt: list[Replay]  # with only the losses that those files might have excused
 
 
 def prepare(subject: Subject) -> Traces:
     run = subject.trial
-    traces, tables = Traces(run, [], []), run.tables()
+    traces, tables = Traces(run, [], [], []), run.tables()
     untrained = _untrained(run)
     for log in run.logs:
         if found := reviews(log, run.problems("events")):
             replay = Replay(log, found)
             Replayer(replay, tables, subject.policy.witness, untrained).run()
-            replay.anomalies = [a for a in replay.anomalies if not _may_be_removed(a, replay, traces)]
-            traces.replays.append(replay)
+            certain: list[Anomaly] = []
+            doubtful: list[Anomaly] = []
+            for anomaly in replay.anomalies:
+                (doubtful if _may_be_removed(anomaly, replay, traces) else certain).append(anomaly)
+            traces.replays.append(replace(replay, anomalies=certain))
+            traces.in_doubt.append(replace(replay, anomalies=doubtful))
     return traces
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pyroaring import BitMap64
 
 from rlverdict import limits
+from rlverdict.checks import inputs
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.checks.witness.facts import Traces
 from rlverdict.checks.witness.replay import Anomaly, Kind, Replay
@@ -37,7 +39,9 @@ _SHIFT = 2**62  # a bitmap holds no negative index
     ),
 )
 def sample_lost(traces: Traces) -> list[Breach] | None:
-    return _breaches(traces, ("lost", "masked"))
+    doubtful = [breach for replay in traces.in_doubt for breach in _of_model(traces, replay, ("lost",))]
+    breaches = _breaches(traces, ("lost", "masked"))
+    return None if breaches is None else breaches + [replace(b, explained_by=inputs.UNREADABLE) for b in doubtful]
 
 
 @Rule(
