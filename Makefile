@@ -5,6 +5,10 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # An editable install alone would lose to any folder named rlverdict in the working directory, such as a trial's output.
 LINK := mkdir -p $(VENV)/linked && ln -sfn "$(CURDIR)/rlverdict" $(VENV)/linked/rlverdict \
 	&& (cd $(VENV)/linked && pwd > "$$(echo ../lib/python*/site-packages)/rlverdict-linked.pth")
+# mypy and import-linter read folders, so they get a copy of the package as it is installed.
+STAGED := $(VENV)/staged
+STAGE := rm -rf $(STAGED)/rlverdict && mkdir -p $(STAGED) && cp -Rp rlverdict $(STAGED) \
+	&& cp -Rp flows tasks $(STAGED)/rlverdict && cp -Rp examples $(STAGED)/rlverdict/_examples
 
 .PHONY: install demo test lint docs bench scorecard fuzz minio
 
@@ -19,8 +23,9 @@ test: $(VENV)/.dev minio
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p rlverdict
-	$(BIN)/lint-imports
+	$(STAGE)
+	cd $(STAGED) && "$(abspath $(BIN))/mypy" --config-file "$(CURDIR)/pyproject.toml" -p rlverdict
+	cd $(STAGED) && "$(abspath $(BIN))/lint-imports" "$(CURDIR)/pyproject.toml"
 
 docs: $(VENV)/.installed
 	$(BIN)/rlverdict explain --markdown > docs/rules.md
@@ -58,3 +63,11 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	$(LINK)
 	touch $(VENV)/.installed $@
+
+# It sees the packages of $(VENV), and installs only what is missing there or has another version.
+$(VENV)/.real: tests/real/requirements.txt $(VENV)/.dev
+	$(PYTHON) -m venv $(VENV)/real
+	echo "import site; site.addsitedir('$$(echo "$(abspath $(VENV))"/lib/python*/site-packages)')" \
+		> "$$(echo $(VENV)/real/lib/python*/site-packages)/outer.pth"
+	$(VENV)/real/bin/python -m pip install --quiet --no-warn-conflicts --requirement $<
+	touch $@

@@ -12,7 +12,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["rlverdict"]):
-    from rlverdict.formats import metric_document, metric_table, rollout_data  # noqa: F401
+    from rlverdict.formats.samples import rollout_data  # noqa: F401
     from tests.fuzz_targets import TARGETS, seeds
 
 

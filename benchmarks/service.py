@@ -5,7 +5,7 @@ import statistics
 import time
 
 from benchmarks.timing import medians, minio, timed, upload_many
-from rlverdict.notification import notify
+from rlverdict.client.notification import notify
 from tests import services
 from tests.builders import command
 from tests.proxy import Proxy

@@ -7,9 +7,9 @@ from itertools import groupby
 import torch
 
 from benchmarks.timing import seconds
-from rlverdict.pipeline import dump, work
-from rlverdict.pipeline.plan import make_plan
-from rlverdict.pipeline.request import Request
+from rlverdict.plan.plan import make_plan
+from rlverdict.plan.request import Request
+from rlverdict.run import dump, work
 
 FILES, ROWS, WIDTH = 48, 128, 16384
 

@@ -16,12 +16,12 @@ from prefect.runtime import flow_run
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.evidence.scan import Scan
 from rlverdict.flows import ending, runner
-from rlverdict.flows.tally import counted
-from rlverdict.pipeline import dump, progress, work
-from rlverdict.pipeline.plan import Plan, trial_named
-from rlverdict.pipeline.request import Request
-from rlverdict.rounds import until_stable
+from rlverdict.flows.tally import tallied
+from rlverdict.plan.plan import Plan, trial_named
+from rlverdict.plan.request import Request
+from rlverdict.run import dump, progress, work
 from rlverdict.store import locations
+from rlverdict.store.retry import until_stable
 from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
@@ -74,13 +74,13 @@ def verdict_of(request: Request) -> Verdict:
 
 def _round(request: Request) -> Verdict:
     # Planning and publishing stay in this process: the policy or `out` may be on its own disk.
-    plan = counted(pin_inputs)(request)
+    plan = tallied(pin_inputs)(request)
     scans = _scan(plan)
-    conclusion = counted(combine)(plan, _check(plan, scans))
+    conclusion = tallied(combine)(plan, _check(plan, scans))
     tensors = [scans[unit.key] for unit in plan.trial.of("trajectories")]
-    counted(dump_trajectories)(dump.Order.of(plan), tensors)
-    counted(publish_verdict)(plan, conclusion)
-    counted(announce)(plan, conclusion)
+    tallied(dump_trajectories)(dump.Order.of(plan), tensors)
+    tallied(publish_verdict)(plan, conclusion)
+    tallied(announce)(plan, conclusion)
     return conclusion.verdict
 
 
@@ -111,10 +111,10 @@ def _results(
     running: deque[PrefectFuture[T]] = deque()
     try:
         for call in calls:
-            running.extend(counted(task).submit(*each) for each in islice(waiting, at_once - len(running)))
+            running.extend(tallied(task).submit(*each) for each in islice(waiting, at_once - len(running)))
             result = _result(running.popleft())
             if not isinstance(result, kind | BaseException):  # Prefect hands back an entry that has lost its content
-                result = _result(counted(task.with_options(refresh_cache=True)).submit(*call))
+                result = _result(tallied(task.with_options(refresh_cache=True)).submit(*call))
             yield result
     finally:
         for future in running:

@@ -6,14 +6,13 @@ from typing import Any
 
 from prefect import State, flow
 
-from rlverdict import settings
 from rlverdict.errors import RlverdictError
 from rlverdict.flows import ending
 from rlverdict.flows.check import verdict_of
-from rlverdict.flows.tally import counted
-from rlverdict.pipeline import sweep
+from rlverdict.flows.tally import tallied
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.store import locations
+from rlverdict.sweep import CONCURRENCY, QUIET_SECONDS, sweep
 from rlverdict.tasks.fetch import survey
 from rlverdict.tasks.publish import publish_sweep
 
@@ -24,14 +23,14 @@ __all__ = ["sweep_store"]
 def sweep_store(
     root: str,
     policy: str | None = None,
-    quiet_seconds: float = settings.QUIET_SECONDS,
-    concurrency: int = settings.CONCURRENCY,
+    quiet_seconds: float = QUIET_SECONDS,
+    concurrency: int = CONCURRENCY,
 ) -> State[Any]:
     """Check each finished trial under `root` that has no current verdict, each in a flow run of its own."""
     try:
-        found = counted(survey)(locations.normal(root), policy and locations.normal(policy), quiet_seconds)
+        found = tallied(survey)(locations.normal(root), policy and locations.normal(policy), quiet_seconds)
         table = sweep.check_all(found, verdict_of, concurrency)
-        counted(publish_sweep)(table)
+        tallied(publish_sweep)(table)
     except RlverdictError as error:
         return ending.without_result(error)
     # A rejected trial is the sweep doing its job, and has its own red run.

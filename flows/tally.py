@@ -11,7 +11,7 @@ T = TypeVar("T", bound=Any)
 TASK_RUNS: Counter[str] = Counter()  # by flow run
 
 
-def counted(task: T) -> T:
+def tallied(task: T) -> T:
     """Wrap each call or submission of a task in this."""
     TASK_RUNS[flow_run.id] += 1
     return task

@@ -10,13 +10,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rlverdict.errors import RlverdictError, StoreError, UsageError
-from rlverdict.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from rlverdict.api import check
     from rlverdict.verdict import Finding, Verdict
 
 __all__ = ["Finding", "RlverdictError", "StoreError", "UsageError", "Verdict", "__version__", "check"]
+
+__version__ = "0.1.0"
 
 # Loaded on first use, so that `--help`, `notify` and the recorder do not pay for polars.
 _HOMES = {"check": "api", "Finding": "verdict", "Verdict": "verdict"}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rlverdict.pipeline import direct
-from rlverdict.pipeline.request import Location, Request
+from rlverdict.plan.request import Location, Request
+from rlverdict.run import direct
 from rlverdict.verdict import Verdict
 
 

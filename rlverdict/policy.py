@@ -1,4 +1,4 @@
-"""The policy's keys and defaults. Reading the file is in pipeline/policy_file.py."""
+"""The policy's keys and defaults. Reading the file is in plan/policy_file.py."""
 
 from __future__ import annotations
 

@@ -17,9 +17,9 @@ from prefect.filesystems import RemoteFileSystem
 from prefect.serializers import Serializer
 
 from rlverdict.checks.outcome import Outcome
-from rlverdict.digest import slug
 from rlverdict.evidence.scan import Scan
 from rlverdict.store import locations
+from rlverdict.store.digest import slug
 
 _COMPRESS_BELOW = 16 << 20  # larger results are tables of floats, which are slow to compress and gain little
 

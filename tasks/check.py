@@ -5,8 +5,8 @@ from __future__ import annotations
 from prefect import task
 
 from rlverdict.evidence.scan import Scan
-from rlverdict.pipeline import work
-from rlverdict.pipeline.plan import Plan
+from rlverdict.plan.plan import Plan
+from rlverdict.run import work
 from rlverdict.tasks.cache import Judged, cached_on
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from prefect import task
 
 from rlverdict.evidence.scan import Scan
-from rlverdict.pipeline import sweep, work
-from rlverdict.pipeline.plan import Plan, make_plan
-from rlverdict.pipeline.request import Request
-from rlverdict.pipeline.source import Unit
+from rlverdict.plan.inputs import Unit
+from rlverdict.plan.plan import Plan, make_plan
+from rlverdict.plan.request import Request
+from rlverdict.run import work
+from rlverdict.sweep import sweep
 from rlverdict.tasks.cache import cached_on
 from rlverdict.tasks.retries import on_storage_errors
 

@@ -10,15 +10,16 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 from prefect.states import Completed
 
-from rlverdict.digest import slug
+from rlverdict.client.notification import resource_of
 from rlverdict.evidence.scan import Scan
-from rlverdict.notification import resource_of
-from rlverdict.pipeline import dump, publish, sweep
-from rlverdict.pipeline.plan import Plan
-from rlverdict.pipeline.work import Conclusion
+from rlverdict.plan.plan import Plan
 from rlverdict.report import markdown
 from rlverdict.report.sweep_table import SweepTable
+from rlverdict.run import dump, publish
+from rlverdict.run.work import Conclusion
 from rlverdict.store import locations
+from rlverdict.store.digest import slug
+from rlverdict.sweep import sweep
 from rlverdict.tasks.retries import on_storage_errors
 from rlverdict.words import printable
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from prefect import State
 
-from rlverdict import settings
 from rlverdict.errors import TransientStoreError
+from rlverdict.store.retry import retry_delays
 
 
 def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
@@ -16,7 +16,7 @@ def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
 
 
 def on_storage_errors() -> dict[str, Any]:
-    delays = settings.retry_delays()
+    delays = retry_delays()
     return {
         "retries": len(delays),
         "retry_delay_seconds": delays or None,

@@ -15,9 +15,9 @@ from rlverdict.evidence.events import Snapshot
 from rlverdict.evidence.history import Tables
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Scan
-from rlverdict.formats import event_log
+from rlverdict.formats.events import log as event_log
+from rlverdict.formats.metrics.tensorboard import _masked_crc
 from rlverdict.formats.reading import Reading
-from rlverdict.formats.tensorboard import _masked_crc
 from rlverdict.store import Blob
 from tests import builders
 from tests.simulator import Run as Simulated

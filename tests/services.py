@@ -161,7 +161,7 @@ class Prefect:
 
 @contextlib.contextmanager
 def prefect_server(home):
-    from rlverdict.settings import prefect_defaults
+    from rlverdict.client.settings import prefect_defaults
 
     port = free_port()
     environment = os.environ | prefect_defaults() | {"PREFECT_HOME": str(home), "PREFECT_SERVER_UI_ENABLED": "false"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import jsonschema
 
 import rlverdict
-from rlverdict.pipeline import policy_file
+from rlverdict.plan import policy_file
 from rlverdict.report.schemas import schema
 from tests.builders import check
 

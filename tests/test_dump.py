@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from safetensors.torch import save
 
 import rlverdict
-from rlverdict.formats.version_runs import version_runs
+from rlverdict.formats.samples.version_runs import version_runs
 from tests.builders import batch, check, cli, saved, write
 
 ROWS = [[(None, 2), (2, 2), (None, 1), (2, 1), (3, 1)], [(None, 3)], [(None, 1), (1, 2), (None, 1)]]

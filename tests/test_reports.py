@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 import rlverdict
 from rlverdict.checks.outcome import Figures
 from rlverdict.checks.registry import RULES
+from rlverdict.checks.timeline import timeline
 from rlverdict.report import markdown
 from rlverdict.report.schemas import schema
-from rlverdict.timeline import timeline
 from tests.builders import batch, check, cli, curves, saved, write
 from tests.services import REPOSITORY
 from tests.simulator import Run

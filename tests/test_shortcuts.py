@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlverdict.formats.event_shortcuts import Shortcuts, without_repeats
+from rlverdict.formats.events.shortcuts import Shortcuts, without_repeats
 from tests import fuzz_targets
 
 HEAD = {"timestamp": "2026-01-01T00:00:00Z", "source": {"component": "actor", "cell_index": 0}, "rollout_id": 1}

@@ -4,9 +4,11 @@ import time
 
 import pytest
 
-from rlverdict.pipeline import direct, discovery, sweep
-from rlverdict.pipeline.request import Request
+from rlverdict.plan import discovery
+from rlverdict.plan.request import Request
+from rlverdict.run import direct
 from rlverdict.store import Entry
+from rlverdict.sweep import sweep
 from tests.builders import cli, curves, write
 
 

@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from rlverdict import limits
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.registry import CHECKS, RULES
 from rlverdict.checks.rule import Breach
-from rlverdict.evidence import names
+from rlverdict.checks.timeline import when
+from rlverdict.evidence import limits, names
 from rlverdict.policy import Policy, Waiver
-from rlverdict.timeline import when
 from rlverdict.verdict import CheckStatus, CheckSummary, Citation, Finding, Trial, Waived, status_of
 from rlverdict.words import counted, listed
 

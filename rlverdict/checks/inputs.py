@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rlverdict import limits
 from rlverdict.checks.rule import Breach, Rule
+from rlverdict.evidence import limits
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Problem
 from rlverdict.verdict import Finding

@@ -7,8 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
-from rlverdict import limits
 from rlverdict.checks.outcome import Outcome
+from rlverdict.evidence import limits
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Kind
 from rlverdict.policy import CheckName, Policy

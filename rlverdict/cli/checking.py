@@ -9,9 +9,10 @@ from functools import partial
 
 from rlverdict.cli.meter import meter
 from rlverdict.errors import StoreError
-from rlverdict.pipeline import direct, discovery
-from rlverdict.pipeline.plan import make_plan, out_of
-from rlverdict.pipeline.request import Request
+from rlverdict.plan import discovery
+from rlverdict.plan.plan import make_plan, out_of
+from rlverdict.plan.request import Request
+from rlverdict.run import direct
 from rlverdict.store import locations
 from rlverdict.store.view import View
 from rlverdict.verdict import Verdict
@@ -67,8 +68,8 @@ def _hints(verdict: Verdict) -> Iterator[str]:
 
 
 def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool) -> int:
-    from rlverdict.pipeline import sweep as sweeping
     from rlverdict.report import terminal
+    from rlverdict.sweep import sweep as sweeping
 
     root, policy = locations.normal(root), None if policy is None else locations.normal(policy)
     with meter():

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from rlverdict import settings
-from rlverdict.version import VERSION
+from rlverdict import __version__
+from rlverdict.store.retry import retry_delays
+from rlverdict.sweep import CONCURRENCY, QUIET_SECONDS
 
 app = typer.Typer(
     help="One verdict for each RL training run.\n\n"
@@ -32,7 +33,7 @@ Concurrency = Annotated[int, typer.Option(min=1, metavar="N", help="Trials to ch
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"rlverdict {VERSION}")
+        print(f"rlverdict {__version__}")
         raise typer.Exit
 
 
@@ -42,7 +43,7 @@ def _options(
         bool, typer.Option("--version", help="Print the version.", callback=_version, is_eager=True)
     ] = False,
 ) -> None:
-    settings.retry_delays()  # a wrong setting is refused before any work
+    retry_delays()  # a wrong setting is refused before any work
 
 
 @app.command()
@@ -56,7 +57,7 @@ def check(
 ) -> None:
     """Check a trial and publish its verdict."""
     from rlverdict.cli import checking
-    from rlverdict.pipeline.request import Request
+    from rlverdict.plan.request import Request
 
     raise typer.Exit(checking.check(Request.of(trial, baseline, policy, out), json, direct))
 
@@ -81,8 +82,8 @@ def dump(
 def sweep(
     root: Root,
     policy: PolicyFile = None,
-    quiet_period: Quiet = settings.QUIET_SECONDS,
-    concurrency: Concurrency = settings.CONCURRENCY,
+    quiet_period: Quiet = QUIET_SECONDS,
+    concurrency: Concurrency = CONCURRENCY,
     direct: Direct = False,
 ) -> None:
     """Check each finished trial that has no current verdict."""
@@ -100,8 +101,8 @@ def serve(
     ] = "127.0.0.1",
     policy: PolicyFile = None,
     interval: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Between sweeps.")] = 900,
-    quiet_period: Quiet = settings.QUIET_SECONDS,
-    concurrency: Concurrency = settings.CONCURRENCY,
+    quiet_period: Quiet = QUIET_SECONDS,
+    concurrency: Concurrency = CONCURRENCY,
     name: Annotated[
         str, typer.Option(metavar="TEXT", help="Of the deployments; one for each root on a server.")
     ] = "serve",
@@ -117,7 +118,7 @@ def serve(
 @app.command()
 def notify(trial: Trial, baseline: Baselines = None) -> None:
     """Tell the server that a job has finished."""
-    from rlverdict.notification import notify
+    from rlverdict.client.notification import notify
 
     print(f"Told the server that {notify(trial, baseline or [])} has finished.")
 

@@ -9,12 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import rlverdict
+from rlverdict import _examples
 from rlverdict.cli.checking import checker, show
 from rlverdict.errors import RlverdictError, UsageError
-from rlverdict.pipeline.request import Request
+from rlverdict.plan.request import Request
 
-_TRAIN = Path(rlverdict.__file__).with_name("_examples") / "train.py"
+_TRAIN = Path(_examples.__file__).with_name("train.py")
 _TRIALS = {"baseline": [], "healthy": [], "faulty": ["--fault", "drop-sample"]}
 _MARK = ".rlverdict-demo"
 

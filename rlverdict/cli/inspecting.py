@@ -7,20 +7,19 @@ import sys
 
 from rlverdict.cli.meter import meter
 from rlverdict.errors import UsageError, WriteConflictError
+from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Kind
-from rlverdict.lazy import pl
-from rlverdict.pipeline import dump as dumping
-from rlverdict.pipeline import trace as tracing
-from rlverdict.pipeline.direct import scan_all
-from rlverdict.pipeline.plan import Plan, find_tokenizer, make_plan
-from rlverdict.pipeline.policy_file import FILE_NAME
-from rlverdict.pipeline.request import Request
-from rlverdict.pipeline.source import KINDS
-from rlverdict.pipeline.starter import starter_policy
+from rlverdict.evidence.scan import KINDS, Kind
+from rlverdict.plan.plan import Plan, find_tokenizer, make_plan
+from rlverdict.plan.policy_file import FILE_NAME
+from rlverdict.plan.request import Request
 from rlverdict.report import terminal
-from rlverdict.rounds import retrying, until_stable
+from rlverdict.report import trace as tracing
+from rlverdict.report.starter import starter_policy
+from rlverdict.run import dump as dumping
+from rlverdict.run.direct import scan_all
 from rlverdict.store import locations, store_for
+from rlverdict.store.retry import retrying, until_stable
 from rlverdict.store.view import View
 from rlverdict.verdict import EXIT_CODES
 from rlverdict.words import counted, printable

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rlverdict.pipeline import progress
+from rlverdict.run import progress
 
 
 @contextmanager

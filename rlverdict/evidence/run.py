@@ -10,9 +10,9 @@ from rlverdict.evidence import samples
 from rlverdict.evidence.curves import Curves, assemble, current_files, file_series
 from rlverdict.evidence.events import Event, MetricEvent
 from rlverdict.evidence.history import History, Tables, histories
+from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.logged_metrics import logged_series
 from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
-from rlverdict.lazy import pl
 from rlverdict.verdict import Citation
 
 

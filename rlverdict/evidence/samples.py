@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.scan import Scan
-from rlverdict.lazy import pl
 
 
 class Sample(NamedTuple):

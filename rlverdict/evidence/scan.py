@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from rlverdict.evidence.events import AnyEvent
 
 Kind = Literal["events", "trajectories", "rollout", "rollout_data", "metrics", "config"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Problem(msgspec.Struct, frozen=True, array_like=True):

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from rlverdict import limits
 from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
 from rlverdict.words import shorten
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from rlverdict import limits
 from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
 from rlverdict.evidence.samples import Sample, pack
 from rlverdict.evidence.scan import Problem, Scan
 

@@ -23,17 +23,17 @@ class Format:
 
 
 FORMATS = (
-    Format("events", "event_log", ("events/**/*.jsonl",)),
-    Format("trajectories", "trajectories", ("trajectories/*.pt", "trajectories/*.safetensors")),
-    Format("rollout", "areal_dump", ("rollout/*/*.jsonl", "eval-rollout/*/*.jsonl")),
-    Format("rollout_data", "rollout_data", ("rollout_data/*.pt",)),
-    Format("config", "areal_config", ("config.yaml",)),
-    Format("metrics", "metric_lines", ("**/metrics.jsonl", "**/wandb-history.jsonl")),
-    Format("metrics", "tensorboard", ("**/events.out.tfevents.*",), ("**/*tfevents*",)),
-    Format("metrics", "metric_table", ("**/metrics.csv", "**/metrics.tsv"), ("**/*.csv", "**/*.tsv", "**/*.txt")),
+    Format("events", "events.log", ("events/**/*.jsonl",)),
+    Format("trajectories", "samples.trajectories", ("trajectories/*.pt", "trajectories/*.safetensors")),
+    Format("rollout", "samples.areal_dump", ("rollout/*/*.jsonl", "eval-rollout/*/*.jsonl")),
+    Format("rollout_data", "samples.rollout_data", ("rollout_data/*.pt",)),
+    Format("config", "config.areal", ("config.yaml",)),
+    Format("metrics", "metrics.json_lines", ("**/metrics.jsonl", "**/wandb-history.jsonl")),
+    Format("metrics", "metrics.tensorboard", ("**/events.out.tfevents.*",), ("**/*tfevents*",)),
+    Format("metrics", "metrics.table", ("**/metrics.csv", "**/metrics.tsv"), ("**/*.csv", "**/*.tsv", "**/*.txt")),
     Format(
         "metrics",
-        "metric_document",
+        "metrics.document",
         ("**/metrics.json", "**/trainer_state.json", "**/golden_values*.json"),
         ("**/*.json",),
     ),

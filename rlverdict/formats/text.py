@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 
-from rlverdict import limits
 from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
 from rlverdict.store import Blob
 
 _MARKS = (

@@ -15,9 +15,9 @@ from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
+from rlverdict.client.notification import COMPLETED, RESOURCE_PREFIX
 from rlverdict.flows.check import check_trial
 from rlverdict.flows.sweep import sweep_store
-from rlverdict.notification import COMPLETED, RESOURCE_PREFIX
 from rlverdict.operate.service import Service
 
 # An event sets these two parameters and no other, so it cannot widen the root.

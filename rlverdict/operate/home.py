@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rlverdict.settings import prefect_home
+from rlverdict.client.settings import prefect_home
 
 
 def log_file(name: str) -> Path:

@@ -14,12 +14,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from rlverdict import server, settings
+from rlverdict.client import server, settings
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.operate.children import child
 from rlverdict.operate.home import log_file, starting_server
 from rlverdict.operate.service import Service
-from rlverdict.pipeline import policy_file
+from rlverdict.plan import policy_file
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-from rlverdict.rounds import retrying
 from rlverdict.store import locations, store_for
+from rlverdict.store.retry import retrying
 
 _PART_BYTES = 256 << 20
 

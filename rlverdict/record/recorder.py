@@ -13,9 +13,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from rlverdict import server
+from rlverdict.client import server
+from rlverdict.client.notification import notify
 from rlverdict.errors import RlverdictError
-from rlverdict.notification import notify
 from rlverdict.record import checksums
 from rlverdict.record.folder import Folder
 from rlverdict.record.ring import Ring

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xml.etree import ElementTree
 
+from rlverdict.checks.timeline import place
 from rlverdict.report import story
-from rlverdict.timeline import place
 from rlverdict.verdict import Verdict
 from rlverdict.words import printable
 

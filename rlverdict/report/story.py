@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rlverdict.checks.rule import Rule
-from rlverdict.timeline import place, timeline
+from rlverdict.checks.timeline import place, timeline
 from rlverdict.verdict import CheckSummary, Citation, Finding, Verdict
 from rlverdict.words import counted
 

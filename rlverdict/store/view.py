@@ -24,7 +24,7 @@ class View:
         return store_for(url).read(url, limit)
 
 
-class Snapshot(View):
+class ListedView(View):
     """Lets a sweep plan a thousand trials with one listing. Outside the root it is live."""
 
     def __init__(self, root: str, entries: list[Entry]) -> None:

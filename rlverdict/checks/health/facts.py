@@ -13,8 +13,8 @@ from rlverdict.checks.rule import Subject
 from rlverdict.evidence import names
 from rlverdict.evidence.events import Allocation, Event, Reconfigure, StepEnd
 from rlverdict.evidence.history import History, attempt_of
+from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import Run
-from rlverdict.lazy import pl
 from rlverdict.policy import Policy
 from rlverdict.verdict import Citation, Incident
 from rlverdict.words import counted, named
@@ -23,7 +23,7 @@ _INCIDENTS = 500
 
 
 @dataclass
-class Vitals:
+class Health:
     run: Run
     policy: Policy
 
@@ -48,21 +48,21 @@ class Vitals:
         return dict(sorted(found.items()))
 
 
-def prepare(subject: Subject) -> Vitals:
-    return Vitals(subject.trial, subject.policy)
+def prepare(subject: Subject) -> Health:
+    return Health(subject.trial, subject.policy)
 
 
-def describe(vitals: Vitals) -> Outcome:
-    run = vitals.run
+def describe(facts: Health) -> Outcome:
+    run = facts.run
     incidents = [incident for log in run.logs for incident in _incidents(run, log)]
     incidents += [
         Incident(
             kind="restart", rollout=number, message=f"The job started again at rollout {number}.", evidence=[where]
         )
-        for number, where in vitals.restarts.items()
+        for number, where in facts.restarts.items()
     ]
-    watched = (*names.GRADIENT_NORMS, *names.REWARDS, *names.GAP_LIMITS, *vitals.policy.health.gap_limits)
-    problems = run.problems("config") if vitals.policy.health.planned_steps is None else []
+    watched = (*names.GRADIENT_NORMS, *names.REWARDS, *names.GAP_LIMITS, *facts.policy.health.gap_limits)
+    problems = run.problems("config") if facts.policy.health.planned_steps is None else []
     return Outcome(
         findings=inputs.metric_file_findings(run) + inputs.file_findings(run, problems),
         coverage={"metrics": len(run.curves.named(watched))},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rlverdict.checks import inputs
-from rlverdict.checks.health.facts import Vitals
+from rlverdict.checks.health.facts import Health
 from rlverdict.checks.metrics.holes import holes
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.evidence import names
@@ -44,11 +44,11 @@ def _counts_log_calls(file: MetricFile) -> bool:
     return "_step" in columns and columns.isdisjoint(("step", "global_step"))
 
 
-def _plan(vitals: Vitals) -> tuple[int, str, list[Citation]] | None:
+def _plan(facts: Health) -> tuple[int, str, list[Citation]] | None:
     """The number of the last step, who says so, and where."""
-    run = vitals.run
-    if vitals.policy.health.planned_steps is not None:
-        return vitals.policy.health.planned_steps, "the policy", []
+    run = facts.run
+    if facts.policy.health.planned_steps is not None:
+        return facts.policy.health.planned_steps, "the policy", []
     if states := [file for file in run.metric_files if file.planned_step]:
         latest = max(states, key=lambda file: file.reached_step or 0)
         return latest.planned_step or 0, "its trainer state", [Citation(path=latest.path)]
@@ -68,9 +68,9 @@ def _plan(vitals: Vitals) -> tuple[int, str, list[Citation]] | None:
     action="Read the end of the job's log.",
     tuning="`[health] planned_steps` is the number of the last step, and overrides the trainer's own plan.",
 )
-def stopped_early(vitals: Vitals) -> list[Breach] | None:
-    run = vitals.run
-    if not (plan := _plan(vitals)) or not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
+def stopped_early(facts: Health) -> list[Breach] | None:
+    run = facts.run
+    if not (plan := _plan(facts)) or not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
         return None
     (planned, source, cited), (last, where, rollout) = plan, reached
     if any(hole.steps(curve)[1] >= planned for hole in holes(run) for curve in _training_curves(run)):
@@ -83,8 +83,8 @@ def stopped_early(vitals: Vitals) -> list[Breach] | None:
 
 
 @inputs.LIMIT_UNUSED
-def limit_unused(vitals: Vitals) -> list[Breach] | None:
-    run, policy, breaches = vitals.run, vitals.policy, []
+def limit_unused(facts: Health) -> list[Breach] | None:
+    run, policy, breaches = facts.run, facts.policy, []
     gap = inputs.metrics_gap([run])
     if policy.health.planned_steps is not None and not any(_reached(run)):
         breaches.append(inputs.unused("planned_steps", "the trial has no metrics", gap=gap))
@@ -102,8 +102,8 @@ def limit_unused(vitals: Vitals) -> list[Breach] | None:
     action="Read the injector's log, and the crashes on the timeline.",
     tuning="`[recovery] min_healings`; at 0 the rule is off.",
 )
-def too_few_healings(vitals: Vitals) -> list[Breach] | None:
-    run, wanted = vitals.run, vitals.policy.recovery.min_healings
+def too_few_healings(facts: Health) -> list[Breach] | None:
+    run, wanted = facts.run, facts.policy.recovery.min_healings
     if not wanted or not run.logs:
         return None
     healings = [event for log in run.logs for event in log.of(Reconfigure) if event.healed]

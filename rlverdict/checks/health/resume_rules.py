@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from rlverdict.checks.curve_breach import at_steps
-from rlverdict.checks.health.facts import Vitals
+from rlverdict.checks.health.facts import Health
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.evidence import names
 from rlverdict.evidence.curves import NO_ROLLOUT, Curve
@@ -25,14 +25,14 @@ from rlverdict.words import apart, counted, span
     causes="The data loader's position or shuffle seed is not in the checkpoint.",
     action="Save and restore the loader's state. It is harmless if an epoch happened to end just there.",
 )
-def data_replayed(vitals: Vitals) -> list[Breach] | None:
+def data_replayed(facts: Health) -> list[Breach] | None:
     breaches, were_new = [], True
     first_seen: dict[int, str] = {}
-    for rows in vitals.rollouts if vitals.restarts else ():
+    for rows in facts.rollouts if facts.restarts else ():
         number, path, prompts = rows["rollout"][0], rows["path"][0], set(rows["digest"].drop_nulls())
         old = [prompt for prompt in sorted(prompts) if prompt in first_seen]
         are_new = len(old) * 2 <= len(prompts)
-        if number in vitals.restarts and were_new and not are_new:
+        if number in facts.restarts and were_new and not are_new:
             breaches.append(
                 Breach(
                     f"After the restart, rollout {number} trains again on {counted(len(old), 'earlier prompt')}"
@@ -56,16 +56,16 @@ def data_replayed(vitals: Vitals) -> list[Breach] | None:
     causes="The loader's position was saved after prefetching, and what was in flight was lost with the job.",
     action="Save the position of the last sample that was trained, or save the buffer too.",
 )
-def data_skipped(vitals: Vitals) -> list[Breach] | None:
-    indexed = [(rows, own) for rows in vitals.rollouts if (own := sorted(set(rows["number"].drop_nulls())))]
-    if not vitals.restarts or any(own[-1] - own[0] >= len(own) for _, own in indexed):
+def data_skipped(facts: Health) -> list[Breach] | None:
+    indexed = [(rows, own) for rows in facts.rollouts if (own := sorted(set(rows["number"].drop_nulls())))]
+    if not facts.restarts or any(own[-1] - own[0] >= len(own) for _, own in indexed):
         return None
     breaches = []
     for (earlier, before), (rows, after) in pairwise(indexed):
         number = rows["rollout"][0]
         if number != earlier["rollout"][0] + 1 or after[0] <= before[-1] + 1:
             continue
-        if number not in vitals.restarts:
+        if number not in facts.restarts:
             return None  # this trainer leaves holes anyway, as dynamic sampling does
         skipped = range(before[-1] + 1, after[0])
         breaches.append(
@@ -89,11 +89,11 @@ def data_skipped(vitals: Vitals) -> list[Breach] | None:
     causes="The scheduler's state is not in the checkpoint, or the number of steps was changed.",
     action="Restore the scheduler together with the optimizer.",
 )
-def lr_jump(vitals: Vitals) -> list[Breach] | None:
+def lr_jump(facts: Health) -> list[Breach] | None:
     breaches = []
-    for curve in vitals.run.curves.named(names.LEARNING_RATES):
+    for curve in facts.run.curves.named(names.LEARNING_RATES):
         steps, rates = curve.steps, curve.values
-        for place in _restart_places(curve, vitals):
+        for place in _restart_places(curve, facts):
             before, after = float(rates[place - 1]), float(rates[place])
             usual = np.abs(np.diff(rates[max(0, place - 4) : place]) / np.diff(steps[max(0, place - 4) : place]))
             expected = usual.max(initial=0) * (steps[place] - steps[place - 1])
@@ -107,11 +107,11 @@ def lr_jump(vitals: Vitals) -> list[Breach] | None:
     return breaches or None
 
 
-def _restart_places(curve: Curve, vitals: Vitals) -> list[int]:
+def _restart_places(curve: Curve, facts: Health) -> list[int]:
     """The places in the curve at which a new job's points begin."""
     steps, rollouts = curve.steps, curve.rollouts()
     places = set()
-    if not vitals.run.curves.from_events:
+    if not facts.run.curves.from_events:
         # A job starts a new file, or writes steps of the old one again.
         for part in curve.parts:
             again = part.steps[1:][part.steps[1:] <= part.steps[:-1]]
@@ -122,7 +122,7 @@ def _restart_places(curve: Curve, vitals: Vitals) -> list[int]:
             )
             places.update(np.searchsorted(steps, [*again, *new_file]).tolist())
     if (rollouts != NO_ROLLOUT).all():
-        places.update(np.searchsorted(rollouts, list(vitals.restarts)).tolist())
-    elif len(steps) == len(vitals.rollouts):  # one step a rollout
-        places.update(i for i, rows in enumerate(vitals.rollouts) if rows["rollout"][0] in vitals.restarts)
+        places.update(np.searchsorted(rollouts, list(facts.restarts)).tolist())
+    elif len(steps) == len(facts.rollouts):  # one step a rollout
+        places.update(i for i, rows in enumerate(facts.rollouts) if rows["rollout"][0] in facts.restarts)
     return sorted(place for place in places if 0 < place < len(steps))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
-from rlverdict.checks.health.facts import Vitals
+from rlverdict.checks.health.facts import Health
 from rlverdict.checks.rule import Breach, Rule, Unchecked
 from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve
@@ -36,8 +36,8 @@ def _final_stretch(holds: NDArray[np.bool_]) -> int:
     action="Read a few completions from the first such step, with their rewards.",
     tuning="`[health] no_signal_after`.",
 )
-def no_signal(vitals: Vitals) -> list[Breach] | None:
-    curves, enough = vitals.run.curves, vitals.policy.health.no_signal_after
+def no_signal(facts: Health) -> list[Breach] | None:
+    curves, enough = facts.run.curves, facts.policy.health.no_signal_after
     breaches, could_fail, flowing = [], False, set()
     gradients = curves.named(names.GRADIENT_NORMS)
     gradient_is_ambiguous = any(curve.is_named(names.GRADIENT_NORMS) for curve in curves.set_aside)
@@ -74,10 +74,10 @@ def no_signal(vitals: Vitals) -> list[Breach] | None:
     action="A gap from the first step points to configuration; one that grows points to the weight sync.",
     tuning="`[health.gap_limits]` overrides a limit or adds a metric.",
 )
-def logprob_gap(vitals: Vitals) -> list[Breach] | None:
+def logprob_gap(facts: Health) -> list[Breach] | None:
     breaches, judged = [], False
-    for curve in vitals.run.curves:
-        if (limit := _limit(curve, vitals)) is None:
+    for curve in facts.run.curves:
+        if (limit := _limit(curve, facts)) is None:
             continue
         steps, values = curve.finite()
         if not values.any():  # a trainer that reuses the engine's probabilities logs 0, which proves nothing
@@ -96,6 +96,6 @@ def logprob_gap(vitals: Vitals) -> list[Breach] | None:
     return breaches if judged else None
 
 
-def _limit(curve: Curve, vitals: Vitals) -> float | None:
-    limits = [*vitals.policy.health.gap_limits.items(), *names.GAP_LIMITS.items()]
+def _limit(curve: Curve, facts: Health) -> float | None:
+    limits = [*facts.policy.health.gap_limits.items(), *names.GAP_LIMITS.items()]
     return next((limit for glob, limit in limits if curve.is_named([glob])), None)

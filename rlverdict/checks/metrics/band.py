@@ -15,7 +15,7 @@ import numpy as np
 
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, values
 from rlverdict.evidence.curves import Floats
-from rlverdict.lazy import pl
+from rlverdict.evidence.lazy import pl
 
 MIN_BASELINES = 3
 MIN_POINTS = 8

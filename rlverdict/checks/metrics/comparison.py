@@ -9,7 +9,7 @@ import numpy as np
 
 from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve, Floats, Integers
-from rlverdict.lazy import pl
+from rlverdict.evidence.lazy import pl
 from rlverdict.policy import Metrics
 
 

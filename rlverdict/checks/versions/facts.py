@@ -7,16 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from rlverdict import limits
 from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Figures, Outcome, Spans
 from rlverdict.checks.rule import Breach, Subject
-from rlverdict.evidence import names
+from rlverdict.evidence import limits, names
 from rlverdict.evidence.curves import Curve
+from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.samples import with_default_version
 from rlverdict.evidence.scan import Kind
-from rlverdict.lazy import pl
 from rlverdict.policy import Versions
 from rlverdict.verdict import Citation
 from rlverdict.words import counted

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.checks.versions.facts import Versioned, of_samples
-from rlverdict.lazy import pl
+from rlverdict.evidence.lazy import pl
 
 
 @Rule(

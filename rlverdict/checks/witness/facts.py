@@ -11,9 +11,9 @@ from rlverdict.checks.rule import Subject
 from rlverdict.checks.witness.completeness import reviews
 from rlverdict.checks.witness.replay import Anomaly, Replay, Replayer
 from rlverdict.evidence import names
+from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Problem
-from rlverdict.lazy import pl
 from rlverdict.words import counted
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from pyroaring import BitMap64
 
-from rlverdict import limits
 from rlverdict.checks import inputs
 from rlverdict.checks.rule import Breach, Rule
 from rlverdict.checks.witness.facts import Traces
 from rlverdict.checks.witness.replay import Anomaly, Kind, Replay
+from rlverdict.evidence import limits
 from rlverdict.evidence.events import Allocation
 from rlverdict.words import counted, named
 

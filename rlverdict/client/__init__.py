@@ -1,0 +1,1 @@
+"""Talking to a Prefect server without importing Prefect."""

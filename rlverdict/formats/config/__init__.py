@@ -1,0 +1,1 @@
+"""What a trainer's settings say of the run."""

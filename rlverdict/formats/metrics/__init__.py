@@ -1,0 +1,1 @@
+"""Files of metrics: a value for each name and step."""

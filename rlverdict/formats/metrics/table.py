@@ -1,0 +1,131 @@
+"""CSV and TSV with a row a step, as a script or a spreadsheet saves them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import islice
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
+from rlverdict.evidence.names import key
+from rlverdict.evidence.scan import MetricFile
+from rlverdict.formats import text
+from rlverdict.formats.metrics.cell_numbers import CellNumbers
+from rlverdict.formats.metrics.rows import STEP_COLUMNS, Rows, step_number
+from rlverdict.formats.reading import Reading
+from rlverdict.store import Blob
+from rlverdict.words import shorten
+
+_TITLE_LINES = 1000
+_NUMERIC = re.compile(r"\d|\b(nan|inf)\b", re.IGNORECASE)
+_HASH = re.compile(r"[0-9a-f]{6,}")  # in a column of commits, some look like numbers
+_REMARK = re.compile(r"\s*#(?!([A-Z/0]+[!?]|N/A)\s*$)", re.IGNORECASE)  # and not a spreadsheet's #NUM!
+
+
+def read(blob: Blob, reading: Reading) -> None:
+    source = text.decoded(text.whole(blob, limits.DOCUMENT_BYTES))
+    if not source.strip():
+        return
+    header_line, separator, header = _header(source)
+    table = _Table(header, separator, source, header_line)
+    try:
+        for number, cells in _records(source, separator, header_line):
+            table.refuse_another_header(cells, number)
+            with reading.record(blob.path, number):
+                table.add(cells, number)
+        table.check_leftovers(ends_mid_line=not source.endswith(("\n", "\r")))
+    finally:
+        reading.scan.metric_files.append(MetricFile(blob.path, table.rows.blocks()))
+
+
+def _header(source: str) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(islice(io.StringIO(source, newline=None), _TITLE_LINES), 1):
+        for separator in ",;\t" if "step" in line.lower() else "":
+            names = [name.strip() for _, cells in _records(line, separator, 0) for name in cells]
+            names[:1] = [name.lstrip("#\ufeff ") for name in names[:1]]
+            if sum(map(bool, names)) > 1 and any(key(name) in STEP_COLUMNS for name in names):
+                return number, separator, names
+    raise UnreadableError(
+        "no line names a step, global_step or _step column, with a comma, semicolon or tab between columns", 1
+    )
+
+
+def _records(source: str, separator: str, after: int) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(source, newline=None), after, None)
+    reader, number = (csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(after)), after + 1)
+    try:
+        for cells in reader:
+            yield number, cells
+            number = after + reader.line_num + 1
+    except csv.Error as error:
+        raise UnreadableError(f"the table is malformed ({error})", number) from None
+
+
+class _Table:
+    def __init__(self, header: list[str], separator: str, source: str, header_line: int) -> None:
+        named = [name for name in header if name]
+        if len(set(named)) < len(named):
+            twice = next(name for name in named if named.count(name) > 1)
+            raise UnreadableError(f"two columns are named {shorten(twice, 60)!r}", header_line)
+        keys = [key(name) for name in header]
+        self._step = next(keys.index(name) for name in STEP_COLUMNS if name in keys)
+        self._header = tuple(header)
+        plain = '"' not in source if separator == "," else "," not in source
+        cells = () if plain else (c for _, row in _records(source, separator, header_line) for c in row)
+        self._numbers = CellNumbers(cells, separator)
+        self._plain = plain and all(header)
+        self._numeric: set[str] = set()
+        self._garbled: dict[str, tuple[int, str]] = {}
+        self._short: list[int] = []
+        self._last = 0
+        self.rows = Rows()
+
+    def refuse_another_header(self, cells: list[str], line: int) -> None:
+        step = self._header[self._step]
+        if step not in cells or len(cells) < 2 or tuple(map(str.strip, cells)) == self._header:
+            return
+        if self._step >= len(cells) or self._numbers.read(cells[self._step], whole=True) is None:
+            raise UnreadableError("a second header names other columns than the first", line)
+
+    def add(self, cells: list[str], line: int) -> None:
+        header = self._header
+        names, values = self._numbers_in(cells, line)
+        if not names or _REMARK.match(cells[0]) or tuple(map(str.strip, cells)) == header:
+            return  # a blank row, a remark, or the header again
+        if any(map(str.strip, cells[len(header) :])):
+            raise UnreadableError(f"the row has {len(cells)} cells, but the header has {len(header)}")
+        step = cells[self._step] if self._step < len(cells) else ""
+        number = self._numbers.read(step, whole=True)
+        self.rows.add(step_number(step if number is None else number), line, names, values)
+        self._numeric.update(names)
+        self._last = line
+        if len(cells) < len(header):
+            self._short.append(line)
+
+    def _numbers_in(self, cells: list[str], line: int) -> tuple[tuple[str, ...], array[float]]:
+        if self._plain and len(cells) == len(self._header):
+            try:
+                return self._header, array("d", map(float, cells))
+            except ValueError:
+                pass
+        found = {}
+        for place, (name, cell) in enumerate(zip(self._header, cells, strict=False)):
+            if not name or not cell:
+                continue
+            if (value := self._numbers.read(cell, whole=place == self._step)) is not None:
+                found[name] = value
+            elif _NUMERIC.search(cell) and not _REMARK.match(cells[0]) and not _HASH.fullmatch(cell):
+                self._garbled.setdefault(name, (line, cell))
+        return tuple(found), array("d", found.values())
+
+    def check_leftovers(self, ends_mid_line: bool) -> None:
+        """What only the whole table shows: a cell that should have been a number, or a row cut short."""
+        for name, (line, cell) in self._garbled.items():
+            if name in self._numeric:
+                raise UnreadableError(f"{shorten(cell, 40)!r} in the column {name!r} is not a number", line)
+        if ends_mid_line and self._short == [self._last]:
+            raise UnreadableError("the last row is cut off", self._last)

@@ -1,0 +1,61 @@
+"""AReaL's rollout dump: rollout/<version>/<task_id>.jsonl, a record a sample."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from typing import Annotated, Any
+
+import msgspec
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence.samples import Sample
+from rlverdict.formats import json_text, text
+from rlverdict.formats.metrics.rows import numbers
+from rlverdict.formats.reading import Reading
+from rlverdict.store import Blob
+
+Number = Annotated[int, msgspec.Meta(gt=-(2**40), lt=2**40)]
+_FOLDER = re.compile(r"(?:^|/)(-?[0-9]{1,12})/[^/]*$")
+
+
+class _Record(msgspec.Struct):
+    task_id: int | str
+    sample_idx: Number
+    seqlen: Number
+    prompt_len: Number
+    head_version: Number | None = None
+    tail_version: Number | None = None
+    version_rle: list[tuple[Number, Number]] | None = None
+    reward: Any = ""
+
+
+def read(blob: Blob, reading: Reading) -> None:
+    folder = int(match[1]) if (match := _FOLDER.search(blob.path)) else None
+    is_eval = "eval-rollout" in blob.path.split("/")
+    for number, line in text.lines(blob):
+        try:
+            record = json_text.typed(json_text.parse(line), _Record)
+        except UnreadableError as error:
+            reading.skip(blob.path, number, error)
+            continue
+        rle = record.version_rle
+        counts = None if rle is None else [count for _, count in rle]
+        sample = Sample(
+            blob.path,
+            number,
+            is_eval,
+            str(record.task_id),
+            record.sample_idx,
+            folder_version=folder,
+            seqlen=record.seqlen,
+            prompt_len=record.prompt_len,
+            tokens=None if counts is None else sum(counts),
+            head=record.head_version,
+            tail=record.tail_version,
+            versions=None if rle is None else [version for version, _ in rle],
+            counts=counts,
+            reward=next(iter(numbers({"": record.reward})[1]), None),
+            digest=zlib.crc32(line.strip()),
+        )
+        reading.add_samples([sample])

@@ -1,1 +1,0 @@
-"""The steps from a location to a published verdict. Prefect's tasks and `--direct` both call these."""

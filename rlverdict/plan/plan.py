@@ -1,0 +1,126 @@
+"""Everything that a verdict depends on, resolved and pinned before any artifact is read."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+from rlverdict.errors import UsageError
+from rlverdict.formats.registry import FORMATS
+from rlverdict.plan import policy_file
+from rlverdict.plan.inputs import OUT_FOLDER, Inputs, Unit, listing, pin
+from rlverdict.plan.request import Request
+from rlverdict.plan.stored import latest_passing, stored_verdict
+from rlverdict.plan.version import code_digest
+from rlverdict.policy import LATEST_PASSING, Policy
+from rlverdict.store import locations
+from rlverdict.store.digest import digest
+from rlverdict.store.view import View
+from rlverdict.verdict import Trial
+
+_INPUT_FOLDERS = {glob.partition("/")[0] for form in FORMATS for glob in form.globs if "/" in glob} - {"**"}
+
+
+class Plan(msgspec.Struct, frozen=True):
+    request: Request
+    trial: Inputs
+    baselines: tuple[Inputs, ...]
+    baselines_from: Literal["argument", "policy"] | None
+    policy: Policy
+    policy_url: str | None
+    tokenizer: str | None  # a location, or a name on the Hub
+    out: str
+
+    @property
+    def fingerprint(self) -> str:
+        runs = [(run.url, run.fingerprint) for run in (self.trial, *self.baselines)]
+        return digest(code_digest(), runs, self.policy.model_dump_json())
+
+    @property
+    def units(self) -> list[Unit]:
+        """Each once, the largest first."""
+        units = dict.fromkeys(unit for run in (self.trial, *self.baselines) for unit in run.units)
+        return sorted(units, key=lambda unit: -unit.size)
+
+    @property
+    def subject(self) -> Trial:
+        return trial_named(self.trial.url, self.trial.modified)
+
+
+def trial_named(url: str, modified: float | None = None) -> Trial:
+    return Trial(
+        url=url, experiment=locations.name(locations.parent(url) or ""), name=locations.name(url), modified=modified
+    )
+
+
+def make_plan(request: Request, view: View | None = None, with_baselines: bool = True) -> Plan:
+    view = view or View()
+    _confine("trial", request.trial, request.root)
+    for url in request.baselines:
+        _confine("baseline", url, request.root)
+    folder, entries = listing(request.trial, view, "trial")
+    policy, policy_url = policy_file.load(request.policy, request.trial, view)
+    out = _out(request, folder)
+    trial = pin(request.trial, folder, entries, policy.paths, out)
+    # The operator's own policy may point anywhere. One that anyone could have uploaded may not.
+    root, policy_folder = None if request.policy else request.root, locations.parent(policy_url or "/") or "/"
+    urls = list(request.baselines) or _kept_baselines(request, out, view)
+    origin: Literal["argument", "policy"] = "argument" if urls else "policy"
+    for reference in policy.baseline if with_baselines and not urls else ():
+        if reference == LATEST_PASSING:
+            urls += latest_passing(trial.url, trial.modified, view)
+        elif (url := locations.resolve(policy_folder, reference)) != trial.url:  # the baseline has no baseline
+            urls.append(_confine(f"baseline in {policy_url},", url, root))
+    baselines = tuple(pin(url, *listing(url, view, "baseline"), policy.paths, out, True) for url in dict.fromkeys(urls))
+    tokenizer = policy.versions.tokenizer if trial.of("trajectories") else None
+    if tokenizer:
+        tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
+    return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out)
+
+
+def find_tokenizer(reference: str, folder: str, view: View, root: str | None = None) -> str:
+    """The tokenizer.json that `reference` names or, if there is none and it could be one, a name on the Hub."""
+    url = _confine("tokenizer", locations.resolve(folder, reference), root)
+    for candidate in (url, locations.join(url, "tokenizer.json")):
+        if view.stat(candidate):
+            return candidate
+    if root or locations.scheme(reference) or reference.startswith((".", "/", "~")) or reference.endswith(".json"):
+        raise UsageError(f"The tokenizer {url} does not exist, or has no tokenizer.json.")
+    return reference
+
+
+def _kept_baselines(request: Request, out: str, view: View) -> list[str]:
+    """A sweep must not turn a fail against an event's baseline into a pass against none."""
+    before = stored_verdict(locations.join(out, "verdict.json"), view) if request.keep_baselines else None
+    if before is None or before.baselines_from != "argument" or before.trial.url != request.trial:
+        return []
+    return [
+        _confine("baseline of the stored verdict,", locations.normal(url), request.root) for url in before.baselines
+    ]
+
+
+def out_of(request: Request) -> str:
+    is_file = request.out is None and View().stat(request.trial) is not None
+    return _out(request, (locations.parent(request.trial) or "/") if is_file else request.trial)
+
+
+def _out(request: Request, folder: str) -> str:
+    if request.out is None:
+        own = "" if folder == request.trial else f"/{locations.name(request.trial)}"
+        return locations.join(folder, OUT_FOLDER + own)
+    for run in (request.trial, *request.baselines):
+        inside = locations.relative(request.out, run)
+        if request.out == run or (inside and inside.partition("/")[0] in _INPUT_FOLDERS):
+            raise UsageError(f"--out {request.out} holds inputs, which are never changed. Give it a folder of its own.")
+    return request.out
+
+
+class OutsideRootError(UsageError):
+    pass
+
+
+def _confine(role: str, url: str, root: str | None) -> str:
+    if root and not locations.is_inside(url, root):
+        raise OutsideRootError(f"The {role} {url} is outside {root}, and was refused.")
+    return url

@@ -1,0 +1,80 @@
+"""A commented policy for what a trial holds. As written it changes no verdict of that trial."""
+
+from __future__ import annotations
+
+import json
+
+from rlverdict.checks import registry
+from rlverdict.checks.rule import Subject
+from rlverdict.evidence import names
+from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import KINDS
+from rlverdict.policy import LATEST_PASSING, Policy
+from rlverdict.words import counted, listed, number, printable
+
+
+def starter_policy(run: Run) -> str:
+    subject = Subject(run, [], Policy())
+    outcomes = {name: registry.apply(check, subject) for name, check in registry.CHECKS.items()}
+    able = [name for name, o in outcomes.items() if any(registry.RULES[rule].severity == "error" for rule in o.applied)]
+    found = [f"{counted(len(run.paths(kind)), 'file')} of {kind}" for kind in KINDS if run.paths(kind)]
+    lines = [
+        f"# Written by `rlverdict init`, which found {listed(found) or 'no file that it can read'}.",
+        "# In an experiment's folder this file applies to each of its trials. Commented keys are examples.",
+        "",
+        "# The checks that have evidence here. A trial in which one is skipped is inconclusive.",
+        f"require = {json.dumps(able)}",
+        *(f"# {name}: {registry.CHECKS[name].needs}" for name in outcomes if name not in able),
+        "",
+        f'# A trusted run, relative to this file; a list of them; or "{LATEST_PASSING}".',
+        '# baseline = "trial0"',
+    ]
+    if curves := [curve for curve in run.curves if not names.is_system(curve.name)]:
+        lines += [
+            "",
+            "[metrics]",
+            '# "step" for deterministic runs, "window" for their final means, "band" for three or more seeds.',
+            'mode = "step"',
+            "rtol = 0.01",
+            f"# The trial logs {listed((curve.name for curve in curves), 8)}.",
+            "exclude = []",
+        ]
+    for curve in run.curves.named((*names.GRADIENT_NORMS, *names.REWARDS, "*kl", "*entropy"))[:4]:
+        if len(values := curve.finite()[1]):
+            low, high = float(values.min()), float(values.max())
+            edge = (
+                f"min = {number(low - abs(low) / 2)}"
+                if curve.is_named((*names.REWARDS, "*entropy"))
+                else f"max = {number(high + abs(high))}"
+            )
+            lines += [
+                "",
+                f"# [metrics.bounds.{json.dumps(curve.name)}]",
+                f"# {edge}  # here {number(low)} to {number(high)}",
+            ]
+    if "witness" in able:
+        lines += [
+            "",
+            "[witness]",
+            'zero_advantage = "absent"  # "either" if the loss has a KL or entropy term',
+            "masked_samples = false  # true if the trainer masks whole samples",
+        ]
+    if "weights" in able:
+        lines += ["", "# [recovery]", "# min_healings = 1  # for a test of fault tolerance"]
+    if any(run.paths(kind) for kind in ("trajectories", "rollout", "rollout_data")):
+        lines += ["", "[versions]", "frozen_after = 5", "# max_span = 2  # versions within one sample"]
+        lines += ["# max_staleness = 2  # versions behind the rollout's newest"] * bool(run.paths("rollout_data"))
+        lines += ["# default_version = 0  # some samples have no versions"] * any(
+            finding.rule == "versions.missing" for finding in outcomes["versions"].findings
+        )
+    if curves:
+        last = max(int(curve.steps[-1]) for curve in curves)
+        lines += ["", "[health]", "no_signal_after = 20", f"# planned_steps = {last}  # this trial's last step"]
+    lines += [
+        "",
+        "# [[waivers]]",
+        '# rule = "metrics.nonfinite"',
+        "# steps = [0, 3]",
+        '# reason = "The loss scale starts too high."',
+    ]
+    return "".join(printable(line) + "\n" for line in lines)

@@ -1,0 +1,51 @@
+"""Writing a verdict so that a reader sees the old one or the new, and an older check never wins."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from rlverdict.errors import InputsChangedError, StoreError, WriteConflictError
+from rlverdict.plan.plan import Plan, make_plan
+from rlverdict.report import html, junit
+from rlverdict.run.work import Conclusion
+from rlverdict.store import locations, store_for
+
+_CONFLICTS = 5
+
+
+def confirm(plan: Plan) -> None:
+    if make_plan(plan.request).fingerprint != plan.fingerprint:
+        raise InputsChangedError(f"The inputs of {plan.trial.url} changed while it was being checked.")
+
+
+def publish(plan: Plan, conclusion: Conclusion) -> None:
+    """Note the outputs' versions, confirm the inputs, then replace only those versions.
+
+    A check of newer inputs wrote either before the inputs were confirmed, which then fails, or
+    after the versions were noted, so that the write fails. The verdict goes last, so one that is
+    current has its report.
+    """
+    verdict = conclusion.verdict
+    files = {
+        "report.html": html.report(verdict, conclusion.figures),
+        "junit.xml": junit.render(verdict),
+        "verdict.json": verdict.model_dump_json(indent=2) + "\n",
+    }
+    for _ in range(_CONFLICTS):  # checks of one trial can publish at the same moment
+        with suppress(WriteConflictError):
+            return _replace(plan, files)
+    return _replace(plan, files)
+
+
+def _replace(plan: Plan, files: dict[str, str]) -> None:
+    store = store_for(plan.out)
+    before = {name: store.stat(locations.join(plan.out, name)) for name in files}
+    confirm(plan)
+    for name, content in files.items():
+        entry = before[name]
+        try:
+            store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)
+        except StoreError as error:
+            if type(error) is StoreError and plan.request.out is None and plan.request.root is None:
+                raise StoreError(f"{error} If the trial is read-only, give another folder with --out.") from None
+            raise

@@ -1,0 +1,142 @@
+"""Giving every finished trial under a root a current verdict."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from rlverdict import __version__
+from rlverdict.checks.inputs import CHECK_CRASHED
+from rlverdict.errors import RlverdictError, UsageError
+from rlverdict.evidence import limits
+from rlverdict.plan import discovery, policy_file
+from rlverdict.plan.inputs import OUT_FOLDER
+from rlverdict.plan.plan import OutsideRootError, make_plan
+from rlverdict.plan.request import Request
+from rlverdict.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
+from rlverdict.policy import LATEST_PASSING
+from rlverdict.report import html
+from rlverdict.report.sweep_table import Row, SweepTable
+from rlverdict.store import locations, store_for
+from rlverdict.store.retry import retrying
+from rlverdict.store.view import ListedView, View
+from rlverdict.verdict import Verdict
+
+
+class Candidate(msgspec.Struct):
+    request: Request
+    row: Row | None = None  # None while it needs a check
+    modified: float | None = None
+    compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
+
+
+class Survey(msgspec.Struct):
+    root: str
+    candidates: list[Candidate]
+
+
+def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
+    """Reads the listing, the policies and the stored verdicts, but no artifact."""
+    if (entries := store_for(root).walk(root)) is None:
+        raise UsageError(f"The root {root} does not exist, or is not a folder.")
+    view, now = ListedView(root, entries), time.time()
+    if policy:
+        policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
+    found = {locations.join(root, trial.path): trial for trial in discovery.trials(entries)}
+    view.prefetch(map(verdict_url, found), VERDICT_BYTES)
+    view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
+    candidates = []
+    for url, trial in found.items():
+        request = Request(url, policy=policy, root=root, keep_baselines=True)
+        if trial.has_success or now - trial.modified >= quiet_seconds:
+            candidates.append(_assess(request, view))
+        else:
+            candidates.append(
+                Candidate(request, Row(trial.path, "running", "It has no _SUCCESS file, and changed recently."))
+            )
+    return Survey(root, candidates)
+
+
+def _assess(request: Request, view: View) -> Candidate:
+    before = None
+    try:
+        before = stored_verdict(verdict_url(request.trial), view)
+        if before and any(finding.rule == CHECK_CRASHED.name for finding in before.findings):
+            before = None
+        plan = make_plan(request, view)
+    except RlverdictError as error:
+        if isinstance(error, OutsideRootError) and before and _stands(before, request, view):
+            return Candidate(request, _row(request, before, checked=False))
+        # A store that failed may be back by the time that the trial's own check runs.
+        return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
+    row = _row(request, before, checked=False) if before and before.fingerprint == plan.fingerprint else None
+    return Candidate(request, row, plan.trial.modified, LATEST_PASSING in plan.policy.baseline)
+
+
+def _stands(verdict: Verdict, request: Request, view: View) -> bool:
+    """A verdict against a baseline that a sweep may not read stays until anything else changes."""
+    try:
+        plan = make_plan(Request(request.trial, policy=request.policy, root=request.root), view)
+    except RlverdictError:
+        return False
+    now = (plan.trial.fingerprint, plan.policy.model_dump(mode="json"), __version__)
+    return now == (verdict.trial_fingerprint, verdict.policy, verdict.tool_version)
+
+
+def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: int) -> SweepTable:
+    """Trials that take an earlier one as their baseline are checked in order; all others side by side."""
+    lanes: dict[str | None, list[Candidate]] = defaultdict(list)
+    for candidate in sorted(found.candidates, key=lambda each: order(each.request.trial, each.modified)):
+        trial = candidate.request.trial
+        lanes[locations.parent(trial) if candidate.compares_with_earlier else trial].append(candidate)
+
+    def run(lane: list[Candidate]) -> None:
+        earlier_was_checked = False
+        for candidate in lane:
+            request = candidate.request
+            if earlier_was_checked and candidate.row:
+                candidate.row = _assess(request, View()).row
+            if candidate.row is None:
+                earlier_was_checked = True
+                try:
+                    candidate.row = _row(request, check(request), checked=True)
+                except Exception as error:
+                    candidate.row = _broken(request, error)
+
+    with ThreadPoolExecutor(concurrency) as pool:
+        list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
+    return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row])
+
+
+def index_url(root: str) -> str:
+    return locations.join(root, f"{OUT_FOLDER}/index.html")
+
+
+def publish_index(table: SweepTable) -> None:
+    if table.rows:
+        store_for(table.root).write(index_url(table.root), html.index(table).encode())
+
+
+def direct(
+    root: str, policy: str | None, quiet_seconds: float, check: Callable[[Request], Verdict], concurrency: int
+) -> SweepTable:
+    table = check_all(retrying(survey, root, policy, quiet_seconds), check, concurrency)
+    retrying(publish_index, table)
+    return table
+
+
+def _path(request: Request) -> str:
+    return locations.relative(request.trial, request.root or "") or request.trial
+
+
+def _row(request: Request, verdict: Verdict, checked: bool) -> Row:
+    return Row(_path(request), verdict.status, verdict.headline, checked)
+
+
+def _broken(request: Request, error: Exception) -> Row:
+    cause = str(error) if isinstance(error, RlverdictError) else f"{type(error).__name__}: {error}"
+    return Row(_path(request), "broken", cause)
