@@ -10,7 +10,7 @@ STAGED := $(VENV)/staged
 STAGE := rm -rf $(STAGED)/rlverdict && mkdir -p $(STAGED) && cp -Rp rlverdict $(STAGED) \
 	&& cp -Rp flows tasks $(STAGED)/rlverdict && cp -Rp examples $(STAGED)/rlverdict/_examples
 
-.PHONY: install demo test lint docs bench scorecard fuzz minio
+.PHONY: install demo test quick properties lint docs bench scorecard fuzz minio
 
 install: $(VENV)/.installed
 
@@ -19,6 +19,12 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.dev minio
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+quick: $(VENV)/.dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+properties: $(VENV)/.dev
+	HYPOTHESIS_PROFILE=thorough $(BIN)/python -m pytest --numprocesses 2 tests/test_earned_pass.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -41,7 +41,7 @@ def alarm_rate(correlation, shift, trials, **noise):
         own, *others = simulate(seed + 10_000, correlation, **noise)
         own[0, -STEPS // 4 :] += shift
         subject = Subject(_run(own, None), [_run(values, str(n)) for n, values in enumerate(others)], POLICY)
-        findings = registry.apply(registry.CHECKS["metrics"], subject).findings
+        findings = [claim.finding for claim in registry.apply(registry.CHECKS["metrics"], subject).claims]
         alarms += any(not shift or finding.metric == "metric0" for finding in findings)
     return alarms / trials
 

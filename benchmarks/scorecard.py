@@ -34,13 +34,6 @@ def trained(folder, seed, fault=None):
     return trial
 
 
-def rollout_of(finding):
-    """Trajectories name no rollout, but the example numbers their tasks by it."""
-    if finding.rollout is not None:
-        return finding.rollout
-    return min(int(sample.partition("/")[0]) for sample in finding.samples) // train.REPLICAS
-
-
 def simulated(seed):
     dice = random.Random(seed)
     rollouts, cells = dice.randint(4, 30), dice.randint(1, 4)
@@ -75,7 +68,7 @@ def main(folder):
             baseline = healthy[seed] if rule == "metrics.mismatch" else None
             verdict = rlverdict.check(trained(folder, seed, fault), baseline=baseline)
             if found := [finding for finding in verdict.findings if finding.rule == rule]:
-                delays.append(rollout_of(found[0]) - injected)
+                delays.append(found[0].step - injected)
             else:
                 misses.append(f"missed: {fault}, seed {seed}")
             statuses.add(verdict.status)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Sequence
-from contextlib import closing
-from functools import partial
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,20 +11,21 @@ from prefect import State, Task, flow, get_client
 from prefect.futures import PrefectFuture
 from prefect.runtime import flow_run
 
+from rlverdict.checks.outcome import Outcome
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.evidence.scan import Scan
 from rlverdict.flows import ending, runner
 from rlverdict.flows.tally import tallied
+from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan, trial_named
 from rlverdict.plan.request import Request
-from rlverdict.run import dump, progress, work
+from rlverdict.run import dump, sequence, work
 from rlverdict.store import locations
-from rlverdict.store.retry import until_stable
 from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
 from rlverdict.tasks.publish import announce, dump_trajectories, publish_verdict
-from rlverdict.verdict import Verdict
+from rlverdict.verdict import Input, Verdict
 
 __all__ = ["check_trial"]
 
@@ -59,7 +58,7 @@ def check_trial(
         subject = trial_named(request.trial)
         tags = [*flow_run.tags, f"experiment:{subject.experiment}", f"trial:{subject.name}"]
         _tag(tags)
-        verdict = until_stable(partial(_round, request))
+        verdict = sequence.check(request, _Tasks())
     except RlverdictError as error:
         return ending.without_result(error)
     _tag([*tags, f"verdict:{verdict.status}"])
@@ -72,35 +71,28 @@ def verdict_of(request: Request) -> Verdict:
     return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
 
 
-def _round(request: Request) -> Verdict:
-    # Planning and publishing stay in this process: the policy or `out` may be on its own disk.
-    plan = tallied(pin_inputs)(request)
-    scans = _scan(plan)
-    conclusion = tallied(combine)(plan, _check(plan, scans))
-    tensors = [scans[unit.key] for unit in plan.trial.of("trajectories")]
-    tallied(dump_trajectories)(dump.Order.of(plan), tensors)
-    tallied(publish_verdict)(plan, conclusion)
-    tallied(announce)(plan, conclusion)
-    return conclusion.verdict
+class _Tasks:
+    """Planning and publishing stay in this process: the policy or `out` may be on its own disk."""
 
+    def plan(self, request: Request) -> Plan:
+        return tallied(pin_inputs)(request)
 
-def _scan(plan: Plan) -> dict[str, Scan]:
-    units = plan.units
-    progress.expect(sum(unit.size for unit in units))
-    with closing(_results(scan, Scan, [(unit,) for unit in units], 2 * runner.workers())) as results:
-        return {
-            unit.key: result if isinstance(result, Scan) else work.failed_scan(unit, result)
-            for unit, result in zip(units, results, strict=True)
-        }
+    def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
+        return _results(scan, Scan, [(unit,) for unit in units], 2 * runner.workers())
 
+    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[Outcome | BaseException]:
+        for result in _results(run_check, Judged, calls, len(calls)):
+            yield result.outcome() if isinstance(result, Judged) else result
 
-def _check(plan: Plan, scans: dict[str, Scan]) -> dict[str, Judged]:
-    calls = [(job, job.inputs(scans)) for job in work.jobs(plan)]
-    judged = {job.check: Judged.of(outcome) for job, inputs in calls if (outcome := work.blocked(job, inputs))}
-    calls = [(job, inputs) for job, inputs in calls if job.check not in judged]
-    for (job, _), result in zip(calls, _results(run_check, Judged, calls, len(calls)), strict=True):
-        judged[job.check] = result if isinstance(result, Judged) else Judged.of(work.failed_check(job, result))
-    return judged
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> work.Conclusion:
+        return tallied(combine)(plan, {name: Judged.of(outcome) for name, outcome in outcomes.items()}, inputs)
+
+    def dump(self, order: dump.Order, scans: list[Scan]) -> None:
+        tallied(dump_trajectories)(order, scans)
+
+    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None:
+        tallied(publish_verdict)(plan, conclusion)
+        tallied(announce)(plan, conclusion)
 
 
 def _results(

@@ -7,6 +7,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 CheckName = Literal["versions", "witness", "weights", "metrics", "health"]
+Role = Literal[
+    "reward", "reward_part", "reward_spread", "reward_max", "reward_min", "advantage_max", "advantage_min",
+    "flat_groups", "mixed_groups", "loss", "other_loss", "preference_loss", "preference_margin", "preference_accuracy",
+    "grad_norm", "learning_rate", "entropy", "kl", "length", "max_length", "truncation", "engine_gap", "staleness",
+    "evaluation", "plan", "none",
+]  # fmt: skip
 LATEST_PASSING = "@latest-passing"
 
 
@@ -78,6 +84,8 @@ class Metrics(_Section):
     """Metrics that the trial must have. Unset: train/loss and train/grad_norm, when logs are compared."""
     rename: dict[str, Text] = {}
     """Old name to new, applied to trial and baselines before anything else."""
+    roles: dict[str, Role] = {}
+    """By glob, what a metric measures, where its name misleads; the first match wins. 'none' takes a role away."""
     tolerance: dict[str, Tolerance] = {}
     """By glob; the first match wins."""
     bounds: dict[str, Bounds] = {}

@@ -44,7 +44,10 @@ class Finding(_Model):
     rule: str
     severity: Severity
     step: int | None = None
-    """The first rollout (witness, weights, versions) or step (metrics, health) at which it shows."""
+    """The first rollout (witness, weights, versions) or step (metrics, health) at which it shows.
+
+    A dump that names no rollout is placed by the newest weight version of its batch.
+    """
     last_step: int | None = None
     rollout: int | None = None
     """The rollout in which `step` falls, where that is known."""
@@ -69,6 +72,8 @@ class CheckSummary(_Model):
     method: str | None = None
     notes: list[str] = Field(default_factory=list)
     """What was excused or left out, and what would turn a skipped check on."""
+    nothing_to_judge: list[str] = Field(default_factory=list)
+    """The check's rules for which the trial had no evidence."""
 
 
 class Incident(_Model):
@@ -76,8 +81,31 @@ class Incident(_Model):
 
     kind: Literal["restart", "healing", "crash", "retry"]
     rollout: int
+    """Or the step, where the evidence names no rollout."""
+    step: int | None = None
+    """Set where `rollout` holds a step."""
     message: str
     evidence: list[Citation] = Field(default_factory=list)
+
+
+class RoleTaken(_Model):
+    """What a metric was taken to measure."""
+
+    metric: str
+    role: str
+    by: str
+    """The trainer whose name it is; 'name' if its words gave it away; or 'policy'."""
+
+
+class Input(_Model):
+    """Files of one format that were read, or something that was left aside."""
+
+    format: str
+    paths: list[str]
+    """At most 20."""
+    count: int = 1
+    left_aside: str | None = None
+    """Why it is not the trial's evidence."""
 
 
 class Difference(_Model):
@@ -112,6 +140,10 @@ class Verdict(_Model):
     """In the order in which they happened."""
     incidents: list[Incident] = Field(default_factory=list)
     differences: list[Difference] = Field(default_factory=list)
+    inputs: list[Input] = Field(default_factory=list)
+    trainer: str | None = None
+    """The trainer whose names the metrics have."""
+    roles: list[RoleTaken] = Field(default_factory=list)
     baselines: list[str] = Field(default_factory=list)
     baselines_from: Literal["argument", "policy"] | None = None
     policy: dict[str, Any] = Field(default_factory=dict)

@@ -8,13 +8,14 @@ from rlverdict.evidence.scan import Scan
 from rlverdict.plan.plan import Plan
 from rlverdict.run import work
 from rlverdict.tasks.cache import Judged, cached_on
+from rlverdict.verdict import Input
 
 
-@task(name="check", task_run_name="check {job.check}", **cached_on("job"))
-def run_check(job: work.Job, scans: list[Scan]) -> Judged:
-    return Judged.of(work.run_check(job, scans))
+@task(name="check", task_run_name="check {assignment.check}", **cached_on("assignment"))
+def run_check(assignment: work.Assignment, scans: list[Scan]) -> Judged:
+    return Judged.of(work.run_check(assignment, scans))
 
 
 @task(name="combine", task_run_name="combine", persist_result=False)
-def combine(plan: Plan, judged: dict[str, Judged]) -> work.Conclusion:
-    return work.conclude(plan, {name: each.outcome() for name, each in judged.items()})
+def combine(plan: Plan, judged: dict[str, Judged], inputs: list[Input]) -> work.Conclusion:
+    return work.conclude(plan, {name: each.outcome() for name, each in judged.items()}, inputs)

@@ -11,7 +11,8 @@ from tests.proxy import Proxy
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
-settings.load_profile("quick")
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=3000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 _HOME = tempfile.TemporaryDirectory(prefix="rlverdict-tests-")
 services.isolate(_HOME.name)
@@ -20,6 +21,12 @@ os.environ["RLVERDICT_RETRY_DELAYS"] = "0.1,0.2"
 
 def pytest_report_header():
     return "storage: MinIO" if services.MINIO else "storage: moto's server, because MinIO was not found"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"prefect_api", "s3_endpoint", "browser", "demo"}.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_unconfigure():

@@ -49,7 +49,8 @@ def test_check_writes_areals_records_and_a_table(trial, tmp_path, name, encode, 
         (0, 2, 4),
         (2, 1, 2),
     ]
-    assert check(out).checks["versions"] == check(trial).checks["versions"]
+    assert check(out).checks["versions"].coverage == check(trial).checks["versions"].coverage
+    assert check(out).status == "pass"
 
 
 def test_a_tokenizer_adds_the_text_with_special_tokens(trial, tmp_path):

@@ -34,7 +34,7 @@ def test_a_gap_that_is_always_zero_proves_nothing(trial):
 
 
 @pytest.mark.parametrize(
-    ("first", "points", "expected"), [(0, 10, []), (0, 9, [8]), (1, 10, []), (1, 9, [9]), (5, 5, [])]
+    ("first", "points", "expected"), [(0, 10, []), (0, 9, [8]), (1, 10, []), (1, 9, [9]), (5, 5, [5])]
 )
 def test_areals_planned_steps_count_from_zero(trial, first, points, expected):
     write(trial / "config.yaml", "total_train_steps: 10\nseed: !!python/name:os.system ''\n")

@@ -51,7 +51,12 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
     )
     shutil.rmtree(source)
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"rlverdict", "bin"}
-    assert (site / "rlverdict/_examples/train.py").is_file()
+    for folder, home in {"rlverdict": "", "flows": "flows", "tasks": "tasks", "examples": "_examples"}.items():
+        files = [path for path in (REPOSITORY / folder).rglob("*.*") if "__pycache__" not in path.parts]
+        assert not [
+            path for path in files if not (site / "rlverdict" / home / path.relative_to(REPOSITORY / folder)).is_file()
+        ]
+        assert not any(path.is_symlink() for path in (REPOSITORY / folder).rglob("*"))
 
     for module in ("flows.py", "tasks.py"):
         write(elsewhere / module, "raise SystemExit('the wrong module was imported')")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import rlverdict
@@ -99,3 +101,29 @@ def test_a_lowered_gap_does_not_excuse_a_lost_sample(trial):
     write(trial / "rollout_data/3.pt", "junk")
     assert rules(check(trial)) == ["input.unreadable"]
     assert rules(check(trial, policy='rules."input.unreadable" = "off"')) == ["witness.sample-lost"]
+
+
+def replace_rule(monkeypatch, name, apply):
+    check = registry.CHECKS[name.partition(".")[0]]
+    judges = tuple(replace(judge, apply=apply) if judge.rule.name == name else judge for judge in check.judges)
+    monkeypatch.setitem(registry.CHECKS, check.name, replace(check, judges=judges))
+
+
+def test_a_rule_that_crashes_costs_only_itself(trial, monkeypatch):
+    Run(lost={26: None}).write(trial)
+    replace_rule(monkeypatch, "witness.sample-repeated", lambda facts: 1 / 0)
+    verdict = rlverdict.check(trial)
+    assert rules(verdict) == ["witness.sample-lost", "input.check-crashed"]
+    assert "witness.sample-repeated could not finish (ZeroDivisionError" in verdict.findings[1].message
+
+
+@pytest.mark.parametrize("read", [lambda policy: policy.witness, lambda policy: policy.metrics.rtol])
+def test_a_rule_cannot_read_a_key_that_its_cache_key_lacks(trial, monkeypatch, read):
+    replace_rule(monkeypatch, "health.lr-jump", lambda facts: read(facts.policy))
+    assert "AttributeError" in rlverdict.check(curves(trial, loss=[1])).headline
+
+
+def test_a_reader_that_crashes_costs_only_its_file(trial, monkeypatch):
+    write(curves(trial, loss=[1, None]) / "metrics.csv", "step,kl\n1,1\n")
+    monkeypatch.setattr("rlverdict.formats.metrics.table.read", lambda *_: 1 / 0)
+    assert rules(rlverdict.check(trial)) == ["metrics.nonfinite", "input.check-crashed"]

@@ -88,7 +88,7 @@ def test_credentials_in_a_url_are_refused_and_not_echoed(url):
 
 def test_a_huge_dump_is_a_few_hundred_stable_shards():
     def keys(entries):
-        return {unit.key for unit in pin("s3://a/b", "s3://a/b", entries, Paths(), None).units}
+        return {unit.key for unit in pin("s3://a/b", "s3://a/b", entries, Paths()).units}
 
     entries = [Entry(f"rollout/{task // 500}/{task}.jsonl", 1, "etag", 0) for task in range(100_000)]
     before, after = keys(entries), keys([*entries, Entry("rollout/0/new.jsonl", 1, "etag", 0)])

@@ -31,7 +31,9 @@ from tests.builders import cli, curves, write
     ],
 )
 def test_trials_are_found_at_any_depth(paths, trials):
-    assert [trial.path for trial in discovery.trials([Entry(path, 1, "", 0) for path in sorted(paths)])] == trials
+    assert [
+        trial.path for trial in discovery.trials([Entry(path, 1, "", 0) for path in sorted(paths)], lambda _: True)
+    ] == trials
 
 
 def finished(folder, loss, age=0):
@@ -116,9 +118,10 @@ def test_a_sweep_through_prefect_on_object_storage(prefect, bucket, proxy, tmp_p
     for trial, loss in (("good", 1), ("bad", None), ("wrong", 1), ("unreachable", 1)):
         bucket.upload(finished(tmp_path / trial, [loss]), f"{experiment}/{trial}")
     bucket.put(f"{experiment}/wrong/rlverdict.toml", b"nonsense = 1")
+    bucket.upload(tmp_path / "good", f"{experiment}/why?")
     outage = proxy.inject("GET .*unreachable/metrics", "503", 1000)
     done = cli("sweep", bucket.url)
-    assert done.returncode == 4 and "2 broken, 1 fail, 1 pass" in done.stdout
+    assert done.returncode == 4 and "2 broken, 1 fail, 2 pass" in done.stdout
     assert [prefect.finished(f"{experiment}/{t}")[0]["state_name"] for t in ("good", "bad", "unreachable")] == [
         "Passed",
         "Rejected",
@@ -130,7 +133,7 @@ def test_a_sweep_through_prefect_on_object_storage(prefect, bucket, proxy, tmp_p
     bucket.put(f"{experiment}/wrong/rlverdict.toml", b"")
     proxy.requests.clear()
     done = cli("sweep", bucket.url)
-    assert done.returncode == 1 and "Checked now: 2; already current: 2" in done.stdout
+    assert done.returncode == 1 and "Checked now: 2; already current: 3" in done.stdout
     assert not proxy.fetched("(good|bad)/metrics")
     tables = prefect.post("/artifacts/filter", {"artifacts": {"key": {"like_": f"sweep-{bucket.name}"}}})
     assert len(tables) == 2 and all(f"{experiment}/bad" in table["data"] for table in tables)

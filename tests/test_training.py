@@ -9,6 +9,8 @@ import pytest
 from tests.builders import brief, check, cli, rules
 from tests.services import REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

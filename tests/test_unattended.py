@@ -18,6 +18,8 @@ from tests import services
 from tests.builders import cli, command, curves
 from tests.services import REPOSITORY, eventually, running
 
+pytestmark = pytest.mark.slow
+
 DEPLOYMENTS = REPOSITORY / "deployments"
 
 

@@ -122,3 +122,11 @@ def test_no_freeze_is_claimed_if_an_unreadable_file_could_end_it(trial, damaged,
         jsonl(curves(trial, loss=[1] * 5) / "rollout/0/1.jsonl", [dump_record(1, 0, [[0, 4]])])
     write(trial / damaged, "junk")
     assert sorted(rules(check(trial))) == ["input.unreadable", "versions.frozen"][: 1 + is_frozen]
+
+
+def test_a_dumps_finding_comes_before_a_later_mismatch(trial, baseline):
+    for version in range(9):
+        runs = [[version, 2], [-1, 2]] if version == 3 else [[version, 2]]
+        jsonl(trial / f"rollout/{version}/{version}.jsonl", [dump_record(version, 0, runs)])
+    verdict = check(curves(trial, loss=[1] * 6 + [2]), curves(baseline, loss=[1] * 7))
+    assert brief(verdict) == [("versions.placeholder", 3), ("metrics.mismatch", 7)]

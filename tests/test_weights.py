@@ -125,3 +125,22 @@ def test_a_last_sync_may_be_out_of_rhythm_or_absent_but_not_torn(trial):
     assert check(trial).findings == []
     path.write_bytes(whole[:-30])
     assert set(brief(check(trial))) == {("input.torn-record", None), ("weights.evidence-incomplete", 9)}
+
+
+def test_engines_that_vanish_from_the_syncs_warn(trial):
+    Run().write(trial)
+    edit_events(
+        trial,
+        lambda e: (
+            e | {"engine_checksums": e["engine_checksums"][:1]}
+            if "engine_checksums" in e and (e["rollout_id"] or 0) > 2
+            else e
+        ),
+    )
+    assert [(f.rule, f.severity, f.step) for f in check(trial).findings] == [("weights.engines-vanished", "warning", 3)]
+
+
+def test_a_baseline_whose_engines_disagree_proves_no_equality(trial, baseline):
+    Run().write(trial)
+    Run(engine_lags={3}).write(baseline)
+    assert brief(check(trial, baseline, MATCH)) == [("weights.baseline-incomplete", 3)]

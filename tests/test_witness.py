@@ -192,3 +192,55 @@ def test_a_first_rollouts_loss_that_only_a_warm_up_could_explain_waits_for_the_n
     Run(rollouts=2, lost={2: cells}).write(trial)
     drop(trial, "train_group_step_end", rollout=1)
     assert brief(check(trial)) == [*expected, (INCOMPLETE, 1)]
+
+
+LOWERED = f'rules."{INCOMPLETE}" = "off"'
+
+
+@pytest.mark.parametrize("settings", [{"lost": {2: None}}, {"warm_up": True}])
+def test_a_loss_behind_a_lowered_gap_is_left_open(trial, settings):
+    Run(rollouts=2, **settings).write(trial)
+    drop(trial, "train_group_step_end", rollout=1)
+    assert [(f.rule, f.severity) for f in check(trial, policy=LOWERED).findings] == [(LOST, "gap")]
+
+
+def test_a_lowered_gap_does_not_hide_another_checks(trial):
+    Run().write(trial)
+    (trial / "events/actor_cell1_rank1.jsonl").unlink()
+    assert rules(check(trial, policy=LOWERED)) == ["weights.evidence-incomplete"]
+
+
+def test_a_warm_up_does_not_excuse_one_table(trial):
+    Run().write(trial)
+
+    def lose(event):
+        if event.get("instance_id", "").endswith("tail") and event["rollout_id"] == 0:
+            event["nonzero_witness_ids"].remove(2)
+        return event
+
+    edit_events(trial, lose)
+    assert brief(check(trial)) == [(LOST, 0)]
+
+
+def test_rows_that_a_checkpoint_had_set_prove_nothing(trial):
+    Run().write(trial)
+    edit_events(
+        trial, lambda e: e | {"nonzero_witness_ids": [*range(32)]} if "stale_ids" in e and not e["rollout_id"] else e
+    )
+    assert brief(check(trial)) == [(INCOMPLETE, 0)]
+
+
+@pytest.mark.parametrize("lines", range(1, 17))
+@pytest.mark.parametrize("cells", [1, 2])
+def test_a_file_that_ends_early_is_a_gap(trial, cells, lines):
+    Run(cells=cells, ranks=1, rollouts=4, steps_per_rollout=2).write(trial)
+    path = trial / f"events/actor_cell{cells - 1}_rank0.jsonl"
+    path.write_bytes(b"".join(path.read_bytes().splitlines(True)[: 9 + lines]))
+    assert check(trial).status == "inconclusive"
+
+
+def test_a_large_sample_index_is_still_excused(trial):
+    Run(rollouts=1, lost={1: None}).write(trial)
+    edit_events(trial, lambda e: (e.get("witness_id_to_sample_index", {}).update({"1": 2**50}), e)[1])
+    rollout_data(trial, [[rollout_sample(2**50, remove_sample=True)]])
+    assert check(trial).findings == []

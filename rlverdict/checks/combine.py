@@ -7,34 +7,64 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from rlverdict.checks import inputs
-from rlverdict.checks.outcome import Outcome
+from rlverdict.checks.outcome import Claim, HoleId, Outcome
 from rlverdict.checks.registry import CHECKS, RULES
 from rlverdict.checks.rule import Breach
 from rlverdict.checks.timeline import when
-from rlverdict.evidence import limits, names
+from rlverdict.evidence import limits
 from rlverdict.policy import Policy, Waiver
+from rlverdict.trainers import names
 from rlverdict.verdict import CheckStatus, CheckSummary, Citation, Finding, Trial, Waived, status_of
 from rlverdict.words import counted, listed
+
+_UNPROVEN = "The records that could excuse this are missing, and the policy lets that gap pass."
 
 
 def combine(
     outcomes: Mapping[str, Outcome], policy: Policy, trial: Trial, any_input: str | None
 ) -> tuple[dict[str, CheckSummary], list[Finding]]:
+    """The only place where a breach is left out, and only behind a gap that keeps the verdict from being a pass."""
     ruling = _Ruling(policy, trial, any_input)
-    own = {name: ruling.apply(outcome.findings) for name, outcome in outcomes.items()}
-    standing = {f.rule for findings in own.values() for f in findings if f.severity != "warning"}
-    checks = {}
+    holes = _Holes([claim for outcome in outcomes.values() for claim in outcome.claims], ruling)
+    checks, findings = {}, []
     for name, outcome in outcomes.items():
-        gaps = {finding.rule for finding in own[name] if finding.severity != "warning"}
-        own[name] += ruling.apply(finding for gap, finding in outcome.explained if gap not in gaps)
-        status = _status(outcome, own[name], standing, policy)
-        notes = [*outcome.notes, *([CHECKS[name].needs] if status == "skipped" else [])]
-        checks[name] = CheckSummary(status=status, coverage=outcome.coverage, method=outcome.method, notes=notes)
+        shown = [finding for claim in outcome.claims for finding in holes.settle(claim)]
+        is_hindered = any(map(holes.excuse, outcome.claims))
+        checks[name] = _summary(name, outcome, _status(outcome, shown, is_hindered, policy))
+        findings += shown
     # Each check that a file feeds reports its problems.
-    findings = list({f.model_dump_json(): f for findings in own.values() for f in findings}.values())
+    findings = list({finding.model_dump_json(): finding for finding in findings}.values())
     findings += ruling.apply(_no_evidence(checks, policy))
     findings += ruling.apply(ruling.unused_waivers())
     return checks, sorted(_folded(sorted(findings, key=when)), key=when)
+
+
+class _Holes:
+    """Which holes are reported as gaps or errors once the policy has had its say, and which it lets pass."""
+
+    def __init__(self, claims: list[Claim], ruling: _Ruling) -> None:
+        self._ruling = ruling
+        self._standing: set[HoleId] = set()
+        self._accepted: set[HoleId] = set()
+        # A claim that has an excuse of its own vouches for no hole, so two cannot excuse each other.
+        for claim in claims:
+            if claim.reports and not claim.excused_by:
+                stands = any(finding.severity != "warning" for finding in ruling.apply([claim.finding]))
+                (self._standing if stands else self._accepted).update(claim.reports)
+
+    def excuse(self, claim: Claim) -> bool:
+        return not self._standing.isdisjoint(claim.excused_by)
+
+    def settle(self, claim: Claim) -> list[Finding]:
+        if self.excuse(claim):
+            return []
+        kinds = {hole.what for hole in claim.excused_by}
+        # Steps that lack their metrics are the hole itself, and the policy has accepted that.
+        if any(hole.what == "metrics" and hole in self._accepted for hole in claim.excused_by):
+            return []
+        # To let a bad file pass is to judge without it. A hole in the log leaves the breach unproven.
+        is_unproven = bool(kinds - {"unreadable", "ambiguous"})
+        return self._ruling.apply([claim.finding], is_unproven)
 
 
 class _Ruling:
@@ -42,16 +72,18 @@ class _Ruling:
 
     def __init__(self, policy: Policy, trial: Trial, any_input: str | None) -> None:
         self._rules, self._any_input = policy.rules, any_input
-        own_names = (trial.name, f"{trial.experiment}/{trial.name}")
-        self._waivers = [w for w in policy.waivers if any(fnmatchcase(n, w.trial or "*") for n in own_names)]
+        trial_names = (trial.name, f"{trial.experiment}/{trial.name}")
+        self._waivers = [w for w in policy.waivers if any(fnmatchcase(n, w.trial or "*") for n in trial_names)]
         self._used: set[int] = set()
 
-    def apply(self, findings: Iterable[Finding]) -> list[Finding]:
+    def apply(self, findings: Iterable[Finding], unproven: bool = False) -> list[Finding]:
         kept = []
         for finding in findings:
             severity = self._rules.get(finding.rule, finding.severity)
             if severity == "off":
                 continue
+            if unproven and severity == "error":
+                severity, finding = "gap", finding.model_copy(update={"message": f"{finding.message} {_UNPROVEN}"})
             change: dict[str, object] = {"severity": severity}
             if waivers := [waiver for waiver in self._waivers if _covers(waiver, finding)]:
                 self._used.update(map(id, waivers))
@@ -78,12 +110,31 @@ def _covers(waiver: Waiver, finding: Finding) -> bool:
     return all(step is not None and first <= step <= last for step in (finding.step, finding.last_step))
 
 
-def _status(outcome: Outcome, findings: list[Finding], standing: set[str], policy: Policy) -> CheckStatus:
-    ran = any(policy.rules.get(rule, RULES[rule].severity) in ("error", "gap") for rule in outcome.applied)
+def _status(outcome: Outcome, findings: list[Finding], is_hindered: bool, policy: Policy) -> CheckStatus:
+    # Finding no hole in the evidence is no reason to pass, nor is a rule that could only have warned.
+    ran = any(
+        count
+        and not rule.startswith("input.")
+        and RULES[rule].severity != "gap"
+        and policy.rules.get(rule, RULES[rule].severity) in ("error", "gap")
+        for rule, count in outcome.examined.items()
+    )
     status = status_of(f for f in findings if ran or f.rule != inputs.LIMIT_UNUSED.name)
-    if status == "pass" and standing.intersection(outcome.hindered_by):
-        return "inconclusive"
-    return status if ran or status != "pass" else "skipped"
+    if status != "pass":
+        return status
+    return "inconclusive" if is_hindered else "pass" if ran else "skipped"
+
+
+def _summary(name: str, outcome: Outcome, status: CheckStatus) -> CheckSummary:
+    spoke = {claim.finding.rule for claim in outcome.claims}
+    idle = [rule for rule, count in outcome.examined.items() if not count and rule not in spoke]
+    return CheckSummary(
+        status=status,
+        coverage=outcome.coverage,
+        method=outcome.method,
+        notes=[*outcome.notes, *([CHECKS[name].needs] if status == "skipped" else [])],
+        nothing_to_judge=[rule for rule in idle if RULES[rule].severity != "gap"],
+    )
 
 
 def _no_evidence(checks: Mapping[str, CheckSummary], policy: Policy) -> list[Finding]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from rlverdict.checks.outcome import Claim
 from rlverdict.checks.rule import Breach, Rule
-from rlverdict.evidence import limits
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Problem
-from rlverdict.verdict import Finding
-from rlverdict.words import counted, listed
+from rlverdict.evidence.holes import Hole
+from rlverdict.words import listed
 
 NO_EVIDENCE = Rule(
     "input.no-evidence",
@@ -34,7 +32,7 @@ LIMIT_UNUSED = Rule(
 AMBIGUOUS = Rule(
     "input.ambiguous",
     "gap",
-    detects="Metric files in different folders give one metric different values at one step.",
+    detects="Metric files give one metric different values at one step, and neither is of a later job than the other.",
     matters="They are not one run, so that metric is not checked.",
     causes="Two runs share a trial's folder, or each rank logs its own values, or two metrics are renamed to one.",
     action="Check each run as its own trial, or name the right files.",
@@ -43,8 +41,8 @@ AMBIGUOUS = Rule(
 CHECK_CRASHED = Rule(
     "input.check-crashed",
     "gap",
-    detects="A check, or the reader of its files, raised an exception. The other checks still finish.",
-    matters="What that check would have found is unknown.",
+    detects="A rule, a check or the reader of a file raised an exception. All the others still finish.",
+    matters="What it would have found is unknown.",
     causes="A bug in rlverdict, or too little memory.",
     action="Run again with `--direct` and `RLVERDICT_DEBUG=1` for the traceback, and report it.",
     fixed=True,
@@ -52,7 +50,10 @@ CHECK_CRASHED = Rule(
 UNREADABLE = Rule(
     "input.unreadable",
     "gap",
-    detects="A record or file cannot be read, or is past a size limit. The rest is still checked.",
+    detects=(
+        "A record, file or folder cannot be read, a link leads nowhere, or a file is past a size limit. The"
+        " rest is still checked."
+    ),
     matters="The fault may be in the part that could not be read.",
     causes="An interrupted upload, a full disk, two writers on one file, or a file of another kind under a known name.",
     action="Open the cited line. Upload the file again, or leave it out.",
@@ -66,6 +67,15 @@ TORN_RECORD = Rule(
     causes="The process was killed while it was writing.",
     action="Nothing, if you know of the crash. The event after it has been recovered.",
 )
+STARTS_LATE = Rule(
+    "input.starts-late",
+    "warning",
+    detects="The metric files begin later than their logging interval explains.",
+    matters="The verdict covers only the steps that are there, and a fault may lie in those before.",
+    causes="A resume that emptied the log, as verl's file logger does, or an earlier job whose files are elsewhere.",
+    action="Put the earlier jobs' files in the trial's folder.",
+    tuning="Make it a gap under `[rules]` if a trial must be whole to pass.",
+)
 WAIVER_UNUSED = Rule(
     "input.waiver-unused",
     "warning",
@@ -74,53 +84,39 @@ WAIVER_UNUSED = Rule(
     causes="The fault was mended, or the finding lies partly outside the waiver's steps.",
     action="Remove the waiver, or narrow it with `trial`.",
 )
-RULES = (NO_EVIDENCE, LIMIT_UNUSED, AMBIGUOUS, CHECK_CRASHED, UNREADABLE, TORN_RECORD, WAIVER_UNUSED)
+RULES = (NO_EVIDENCE, LIMIT_UNUSED, AMBIGUOUS, CHECK_CRASHED, UNREADABLE, TORN_RECORD, STARTS_LATE, WAIVER_UNUSED)
+_OF_FILES = {"unreadable": UNREADABLE, "torn": TORN_RECORD, "crashed": CHECK_CRASHED}
 
 
-def unused(limit: str, why: str, metric: str | None = None, gap: Rule | None = None) -> Breach:
-    return Breach(f"The policy sets {limit}, but {why}, so it was applied to nothing.", metric=metric, explained_by=gap)
+def unused(limit: str, why: str, metric: str | None = None, excused_by: Sequence[Hole] = ()) -> Breach:
+    message = f"The policy sets {limit}, but {why}, so it was applied to nothing."
+    return Breach(message, metric=metric, excused_by=excused_by)
 
 
-def metrics_gap(runs: Iterable[Run], ambiguous: bool = False) -> Rule | None:
-    """The gap, if any, that can explain why these runs lack a metric or some steps."""
-    if any(run.unreadable(*run.metric_kinds) for run in runs):
-        return UNREADABLE
-    return AMBIGUOUS if ambiguous else None
+def crash(who: str, cause: str) -> Claim:
+    return CHECK_CRASHED.claim(Breach(f"{who} could not finish ({cause}), so what it would have found is unknown."))
 
 
-def file_findings(run: Run, problems: Iterable[Problem]) -> list[Finding]:
-    return [(TORN_RECORD if p.torn else UNREADABLE).finding(_breach(run, p)) for p in problems]
+def claims(holes: Iterable[Hole]) -> list[Claim]:
+    """Of the holes in files. Those within a log are reported by the check that misses their records."""
+    holes = list(dict.fromkeys(holes))
+    found = [
+        _OF_FILES[hole.what].claim(Breach(hole.why, hole.where, rollout=hole.rollout, count=hole.count, reports=[hole]))
+        for hole in holes
+        if hole.what in _OF_FILES
+    ]
+    ambiguous = [hole for hole in holes if hole.what == "ambiguous"]
+    for baseline in dict.fromkeys(hole.baseline for hole in ambiguous):
+        found.append(AMBIGUOUS.claim(_ambiguity([hole for hole in ambiguous if hole.baseline == baseline])))
+    return found
 
 
-def metric_file_findings(run: Run) -> list[Finding]:
-    """What is wrong with the files that a run's metrics come from."""
-    findings = file_findings(run, run.problems(*run.metric_kinds))
-    if clashes := run.curves.ambiguous:
-        citations = [citation for pair in clashes.values() for citation in pair]
-        names = sorted({name for _, name in clashes})
-        message = (
-            f"The files {listed(dict.fromkeys(c.path for c in citations))}{_of(run)} give {listed(names)} different"
-            " values at one step, so they are not one run and that is not checked. Name the run's own files"
-            " under [paths] in the policy."
-        )
-        metric = names[0] if len(names) == 1 else None
-        findings.append(AMBIGUOUS.finding(Breach(message, citations, count=len(names), metric=metric)))
-    return findings
-
-
-def _of(run: Run) -> str:
-    return " of the baseline" if run.baseline else ""
-
-
-def _breach(run: Run, problem: Problem) -> Breach:
-    place = f"line {problem.line} of {problem.path}" if problem.line else f"the file {problem.path}"
-    if problem.torn:
-        rest = "the file ends there" if problem.at_end else "the next event on that line was recovered"
-        message = f"An event on {place}{_of(run)} was cut off, as by a crash; {rest}."
-        return Breach(message, [run.cite(problem)], rollout=None if run.baseline else problem.rollout)
-    message = f"{place}{_of(run)} cannot be read: {problem.cause}."
-    if problem.count >= limits.BAD_RECORDS:
-        message += f" The file was given up after {counted(limits.BAD_RECORDS, 'unreadable record')}."
-    elif problem.count > 1:
-        message += f" The file has {counted(problem.count - 1, 'more problem')}."
-    return Breach(message, [run.cite(problem)], count=problem.count)
+def _ambiguity(holes: list[Hole]) -> Breach:
+    citations = [citation for hole in holes for citation in hole.where]
+    metrics = sorted({hole.why for hole in holes})
+    message = (
+        f"The files {listed(dict.fromkeys(c.path for c in citations))}{' of the baseline' if holes[0].baseline else ''}"
+        f" give {listed(metrics)} different values at one step, so they are not one run and that is not checked."
+        " Name the run's own files under [paths] in the policy."
+    )
+    return Breach(message, citations, count=len(metrics), metric=None if metrics[1:] else metrics[0], reports=holes)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
+
 from pydantic import BaseModel, ConfigDict, Field
 
-from rlverdict.verdict import Difference, Finding, Incident
+from rlverdict.evidence.holes import Hole, Missing
+from rlverdict.verdict import Difference, Finding, Incident, RoleTaken
 
 Point = tuple[int, float]
 PASSED, ABSENT, UNJUDGED, FAULTY = ".", " ", "?", "x"  # a cell in a rollout
@@ -42,11 +45,33 @@ class Figures(_Model):
     spans: list[Spans] = Field(default_factory=list)
 
 
+class HoleId(_Model):
+    """Equal for one hole, whichever check came upon it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    what: Missing
+    key: str
+
+    @classmethod
+    def of(cls, hole: Hole) -> HoleId:
+        return cls(what=hole.what, key=hashlib.sha256(ascii(hole).encode()).hexdigest()[:16])
+
+
+class Claim(_Model):
+    """A finding, before the combining step has decided whether it stands."""
+
+    finding: Finding
+    reports: list[HoleId] = Field(default_factory=list)
+    excused_by: list[HoleId] = Field(default_factory=list)
+
+
 class Outcome(_Model):
-    findings: list[Finding] = Field(default_factory=list)
-    explained: list[tuple[str, Finding]] = Field(default_factory=list)  # each with the rule of the gap behind it
-    applied: list[str] = Field(default_factory=list)  # the rules that had something to judge
-    hindered_by: list[str] = Field(default_factory=list)  # rules of other checks that report its missing evidence
+    claims: list[Claim] = Field(default_factory=list)
+    examined: dict[str, int] = Field(default_factory=dict)  # by rule
+    crashed: bool = False  # in a rule, so the outcome is not worth caching
+    roles: list[RoleTaken] = Field(default_factory=list)
+    trainer: str | None = None
     coverage: dict[str, int] = Field(default_factory=dict)
     method: str | None = None
     notes: list[str] = Field(default_factory=list)

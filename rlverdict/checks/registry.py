@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import os
+import traceback
 from typing import Any
 
 from rlverdict.checks import health, inputs, metrics, versions, weights, witness
 from rlverdict.checks.outcome import Outcome
-from rlverdict.checks.rule import Breach, Check, Rule, Subject, Unchecked
-from rlverdict.errors import UsageError
+from rlverdict.checks.rule import Check, Rule, Subject
+from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.words import shorten
 
 CHECKS: dict[str, Check[Any]] = {
@@ -28,21 +30,31 @@ def rule_named(name: str) -> Rule:
 
 
 def apply(check: Check[Any], subject: Subject) -> Outcome:
+    """A rule that raises costs only itself."""
     facts = check.prepare(subject)
-    outcome = check.describe(facts)
+    outcome, holes = check.describe(facts), check.depends_on(facts)
     for judge in check.judges:
-        breaches = judge.apply(facts)
-        for breach in breaches or ():
-            if breach.explained_by:
-                outcome.explained.append((breach.explained_by.name, judge.rule.finding(breach)))
-            else:
-                outcome.findings.append(judge.rule.finding(breach))
-        # Finding no hole in the evidence is no reason to pass.
-        if breaches is not None and not isinstance(breaches, Unchecked) and judge.rule.severity != "gap":
-            outcome.applied.append(judge.rule.name)
+        try:
+            result = judge.apply(facts)
+            outcome.claims += map(judge.rule.claim, result.breaches)
+        except Exception as error:
+            outcome.claims.append(inputs.crash(f"the rule {judge.rule.name}", crash_of(error)))
+            outcome.crashed = True
+            continue
+        outcome.examined[judge.rule.name] = result.examined
+        holes += [hole for breach in result.breaches for hole in breach.excused_by]
+    outcome.claims[:0] = inputs.claims(holes)
     return outcome
 
 
-def crashed(name: str, cause: str) -> Outcome:
-    message = f"The {name} check could not finish ({shorten(cause)}), so what it would have found is unknown."
-    return Outcome(findings=[inputs.CHECK_CRASHED.finding(Breach(message))])
+def crashed(name: str, error: BaseException) -> Outcome:
+    return Outcome(claims=[inputs.crash(f"the {name} check", crash_of(error))], crashed=True)
+
+
+def crash_of(error: BaseException) -> str:
+    """A crash in a reader or a check is a gap in the verdict. A failing store is no verdict at all."""
+    if isinstance(error, RlverdictError) or not isinstance(error, Exception):
+        raise error
+    if os.environ.get("RLVERDICT_DEBUG"):
+        traceback.print_exception(error)
+    return shorten(f"{type(error).__name__}: {error}")

@@ -7,8 +7,9 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
-from rlverdict.checks.outcome import Outcome
+from rlverdict.checks.outcome import Claim, HoleId, Outcome
 from rlverdict.evidence import limits
+from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Kind
 from rlverdict.policy import CheckName, Policy
@@ -34,11 +35,19 @@ class Breach:
     metric: str | None = None
     model: str | None = None
     only_warns: bool = False
-    explained_by: Rule | None = None  # a gap; the breach is reported only if the policy lowers or waives that
+    reports: Sequence[Hole] = ()  # the holes that this breach is about
+    excused_by: Sequence[Hole] = ()  # the holes in which evidence against it may lie
 
 
-class Unchecked(list[Breach]):
-    """Breaches from a rule that could only have warned here, and so earns no pass."""
+@dataclass(frozen=True)
+class Result:
+    """What a rule examined, and what it found."""
+
+    examined: int  # how many things it could have failed; with none, it earns no pass
+    breaches: Sequence[Breach] = ()
+
+
+NOTHING_TO_JUDGE = Result(0)
 
 
 @dataclass(frozen=True)
@@ -54,8 +63,15 @@ class Rule:
     tuning: str = ""
     fixed: bool = False  # no policy can lower or waive it
 
-    def __call__(self, apply: Callable[[Facts], list[Breach] | None]) -> Judge[Facts]:
+    def __call__(self, apply: Callable[[Facts], Result]) -> Judge[Facts]:
         return Judge(self, apply)
+
+    def claim(self, breach: Breach) -> Claim:
+        return Claim(
+            finding=self.finding(breach),
+            reports=list(map(HoleId.of, breach.reports)),
+            excused_by=list(map(HoleId.of, breach.excused_by)),
+        )
 
     def finding(self, breach: Breach) -> Finding:
         samples = sorted(breach.samples, key=lambda sample: (isinstance(sample, str), sample))
@@ -79,7 +95,7 @@ class Rule:
 @dataclass(frozen=True)
 class Judge(Generic[Facts]):
     rule: Rule
-    apply: Callable[[Facts], list[Breach] | None]  # None: there was nothing to apply the rule to
+    apply: Callable[[Facts], Result]
 
 
 @dataclass(frozen=True)
@@ -97,7 +113,8 @@ class Check(Generic[Facts]):
     uses: dict[str, Any]  # the parts of the policy that it is shown, as pydantic's `include`
     prepare: Callable[[Subject], Facts]
     judges: tuple[Judge[Facts], ...]
-    describe: Callable[[Facts], Outcome]  # coverage, notes, figures, and the problems of its files
+    depends_on: Callable[[Facts], list[Hole]]  # the holes in the files and metrics that it needs
+    describe: Callable[[Facts], Outcome]  # coverage, notes and figures
     needs: str  # what would turn it on
 
 

@@ -40,4 +40,6 @@ def place(item: Finding | Incident) -> str:
     """'rollout 3', 'step 4', or nothing."""
     if isinstance(item, Finding) and item.step is not None and (item.metric or item.rollout is None):
         return f"step {item.step}"
+    if isinstance(item, Incident) and item.step is not None:
+        return f"step {item.step}"
     return "" if item.rollout is None else f"rollout {item.rollout}"

@@ -10,7 +10,8 @@ from functools import partial
 from rlverdict.cli.meter import meter
 from rlverdict.errors import StoreError
 from rlverdict.plan import discovery
-from rlverdict.plan.plan import make_plan, out_of
+from rlverdict.plan.outputs import out_of
+from rlverdict.plan.plan import make_plan
 from rlverdict.plan.request import Request
 from rlverdict.run import direct
 from rlverdict.store import locations
@@ -61,9 +62,13 @@ def _hints(verdict: Verdict) -> Iterator[str]:
     """Signs that the command was not the one that was meant."""
     if verdict.trial.url in verdict.baselines:
         yield "The trial is its own baseline, so their agreement proves nothing."
+    for aside in (each for each in verdict.inputs if each.left_aside):
+        yield f"{aside.paths[0]} was left aside: {aside.left_aside}."
     if any(finding.rule in ("input.no-evidence", "input.ambiguous") for finding in verdict.findings):
         with suppress(StoreError):
-            if inside := [found.path for found in discovery.trials(View().walk(verdict.trial.url) or [])]:
+            if inside := [
+                found.path for found in discovery.trials(View().walk(verdict.trial.url) or [], lambda _: False)
+            ]:
                 yield f"This folder seems to hold trials of its own: {listed(inside, 3)}. Check one, or use `sweep`."
 
 

@@ -17,10 +17,12 @@ from rlverdict.report import terminal
 from rlverdict.report import trace as tracing
 from rlverdict.report.starter import starter_policy
 from rlverdict.run import dump as dumping
-from rlverdict.run.direct import scan_all
+from rlverdict.run import sequence
+from rlverdict.run.direct import InProcess
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying, until_stable
 from rlverdict.store.view import View
+from rlverdict.trainers.roles import Naming
 from rlverdict.verdict import EXIT_CODES
 from rlverdict.words import counted, printable
 
@@ -29,8 +31,10 @@ def _read(request: Request, *kinds: Kind) -> tuple[Plan, Run]:
     def round_() -> tuple[Plan, Run]:
         plan = retrying(make_plan, request, with_baselines=False)
         units = plan.trial.of(*kinds)
-        scans = scan_all(units, fork=True)
-        return plan, Run([scans[unit.key] for unit in units])
+        scans = sequence.read(units, InProcess(fork=True))
+        return plan, Run(
+            [scans[unit.key] for unit in units], None, Naming(plan.policy.metrics.rename, plan.policy.metrics.roles)
+        )
 
     with meter():
         return until_stable(round_)

@@ -1,10 +1,7 @@
-"""A run's metrics as one curve each, from the event log or, where that has none, from metric files."""
+"""A run's metrics as one curve each, and the role that each plays."""
 
 from __future__ import annotations
 
-import posixpath
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,16 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlverdict.evidence import names
-from rlverdict.evidence.scan import MetricFile
+from rlverdict.evidence.holes import Hole
+from rlverdict.policy import Role
+from rlverdict.trainers import names
+from rlverdict.trainers.roles import Meaning
 from rlverdict.verdict import Citation
-from rlverdict.words import natural
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Key = tuple[str | None, str]  # the model, and names.key of the metric
+Flags = NDArray[np.bool_]
+Key = tuple[str | None, str]  # the model, and names.flat of the metric
 NO_ROLLOUT = -1
-_CHECKPOINT = re.compile(r"(^|/)(tmp-|last-)?(checkpoint|ckpt|global_step|step)([-_]?\d+)?$")
+# Consoles print four digits or three decimals, and two sources must be allowed that much.
+_ROUNDED_SHARE, _ROUNDED_DECIMALS = 1e-3, 6e-4
 
 
 class Part(NamedTuple):
@@ -35,14 +35,21 @@ class Part(NamedTuple):
     lines: Integers | None = None
     rollouts: Integers | None = None
 
+    def only(self, kept: Flags) -> Part:
+        lines, rollouts = (None if column is None else column[kept] for column in (self.lines, self.rollouts))
+        return Part(self.path, self.steps[kept], self.values[kept], self.order[kept], lines, rollouts)
 
-@dataclass
+
+@dataclass(eq=False)
 class Curve:
     name: str
     model: str | None
     baseline: str | None  # the baseline's URL, or None in the trial
     parts: list[Part] = field(default_factory=list)
-    original_name: str = ""
+    spellings: tuple[str, ...] = ()  # its name in each source, and before the policy renamed it
+    meaning: Meaning | None = None
+    is_rounded: bool = False  # only a console has it, so a small value may show as 0
+    on_main_axis: bool = True
 
     @cached_property
     def _chosen(self) -> Integers | slice:
@@ -62,14 +69,33 @@ class Curve:
     def values(self) -> Floats:
         return np.concatenate([part.values for part in self.parts])[self._chosen]
 
+    @property
+    def role(self) -> Role | None:
+        return self.meaning.role if self.meaning else None
+
+    @property
+    def from_log(self) -> bool:
+        return any(part.rollouts is not None for part in self.parts)
+
+    @cached_property
+    def interval(self) -> int:
+        """The usual number of steps from one point to the next."""
+        distances = np.diff(self.steps)
+        return int(np.median(distances)) if len(distances) else 1
+
     def finite(self) -> tuple[Integers, Floats]:
         values = self.values
         keep = np.isfinite(values)
         return self.steps[keep], values[keep]
 
     def is_named(self, globs: Iterable[str]) -> bool:
-        """Under its own name or the policy's: renaming a gradient norm does not stop it being one."""
-        return any(names.matches(name, globs) for name in {self.name, self.original_name})
+        globs = list(globs)
+        return any(names.matches(name, globs) for name in {self.name, *self.spellings})
+
+    def gap_limit(self, limits: Mapping[str, float]) -> float | None:
+        """If it is a trainer-against-engine gap: the policy's limit for it, or else the trainer's."""
+        usual = self.meaning.limit if self.meaning and self.role == "engine_gap" else None
+        return next((limit for glob, limit in limits.items() if self.is_named([glob])), usual)
 
     def rollouts(self) -> Integers:
         each = (np.full(len(p.steps), NO_ROLLOUT) if p.rollouts is None else p.rollouts for p in self.parts)
@@ -93,86 +119,34 @@ class Curve:
 
 @dataclass
 class Curves:
-    baseline: str | None
-    from_events: bool
     by_key: dict[Key, Curve] = field(default_factory=dict)
-    ambiguous: dict[Key, list[Citation]] = field(default_factory=dict)
-    set_aside: list[Curve] = field(default_factory=list)  # the ambiguous ones, with all their files' points
+    ambiguous: dict[Key, tuple[Curve, Hole]] = field(default_factory=dict)  # each with all its files' points
+    trainer: str | None = None
 
     def __iter__(self) -> Iterator[Curve]:
         return iter(self.by_key.values())
 
+    @cached_property
+    def from_events(self) -> bool:
+        """Whether the training's own metrics are in an event log."""
+        return any(curve.from_log and curve.is_named(["train/*"]) for curve in self)
+
     def named(self, globs: Iterable[str]) -> list[Curve]:
         return [curve for curve in self if curve.is_named(globs)]
 
-
-class Series(NamedTuple):
-    """A part, with what decides which curve it belongs to."""
-
-    model: str | None
-    name: str
-    folder: str
-    part: Part
+    def in_role(self, *roles: Role) -> list[Curve]:
+        """The main one first."""
+        found = [(curve.meaning.rank, curve) for curve in self if curve.meaning and curve.role in roles]
+        return [curve for _, curve in sorted(found, key=lambda each: each[0])]
 
 
-def assemble(series: Iterable[Series], rename: Mapping[str, str], curves: Curves) -> Curves:
-    """Fill `curves`. Parts that two folders, or two renamed metrics, disagree on are set aside."""
-    new_names = {names.key(old): new for old, new in rename.items()}
-    origins: dict[Key, dict[tuple[str, str], Curve]] = defaultdict(dict)
-    kept = [(s, new_names.get(names.key(s.name), s.name)) for s in series if not names.is_step_counter(s.name)]
-    spellings = Counter((path, names.key(name)) for path, name in {(s.part.path, name) for s, name in kept})
-    for (model, original, folder, part), name in kept:
-        # Where one file has both "KL" and "kl", they are two metrics.
-        key = (model, name if spellings[part.path, names.key(name)] > 1 else names.key(name))
-        origin = origins[key].setdefault((folder, original), Curve(name, model, curves.baseline, [], original))
-        origin.parts.append(part)
-    for key in sorted(origins, key=lambda key: (key[0] or "", key[1])):
-        first, *others = origins[key].values()
-        parts = [part for origin in origins[key].values() for part in origin.parts]
-        whole = Curve(first.name, first.model, curves.baseline, parts, first.original_name)
-        if others and (clash := _clash([first, *others], whole)):
-            curves.ambiguous[key] = clash
-            curves.set_aside.append(whole)
-        else:
-            curves.by_key[key] = whole
-    return curves
-
-
-def file_series(files: Iterable[MetricFile]) -> Iterator[Series]:
-    for place, file in enumerate(files):
-        for block in file.blocks:
-            steps, lines = np.frombuffer(block.steps, np.int64), np.frombuffer(block.lines, np.int64)
-            table = np.frombuffer(block.values, np.float64).reshape(len(steps), len(block.names))
-            order = lines + (place << 40)
-            for column, name in enumerate(block.names):
-                part = Part(file.path, steps, table[:, column], order, lines if file.has_lines else None)
-                yield Series(None, name, posixpath.dirname(file.path), part)
-
-
-def current_files(files: Iterable[MetricFile]) -> list[MetricFile]:
-    """In order of writing, and of the trainer states in a run's checkpoint folders only the latest."""
-    ordered = sorted(files, key=lambda file: natural(file.path))
-    latest: dict[str, MetricFile] = {}
-    for file in ordered:
-        if file.reached_step is not None:
-            run = _CHECKPOINT.sub("", posixpath.dirname(file.path))
-            if run not in latest or file.reached_step >= (latest[run].reached_step or 0):
-                latest[run] = file
-    kept = {file.path for file in latest.values()}
-    return [file for file in ordered if file.reached_step is None or file.path in kept]
-
-
-def _clash(origins: list[Curve], whole: Curve) -> list[Citation] | None:
-    steps, values = whole.steps, whole.values
-    for origin in origins:
-        own, chosen = origin.values, values[np.searchsorted(steps, origin.steps)]
-        with np.errstate(invalid="ignore", over="ignore"):
-            close = np.abs(own - chosen) <= 1e-6 * np.maximum(np.abs(own), np.abs(chosen))
-        same = np.where(np.isfinite(own) & np.isfinite(chosen), close, np.isfinite(own) == np.isfinite(chosen))
-        if not same.all():
-            step = int(origin.steps[np.argmin(same)])
-            return [origin.cite(step), whole.cite(step)]
-    return None
+def agreement(first: Curve, second: Curve) -> tuple[Integers, Flags]:
+    """The steps that two sources share, and whether they give the same value at each."""
+    steps, left, right = np.intersect1d(first.steps, second.steps, assume_unique=True, return_indices=True)
+    a, b = first.values[left], second.values[right]
+    with np.errstate(invalid="ignore", over="ignore"):
+        close = np.abs(a - b) <= np.maximum(_ROUNDED_SHARE * np.maximum(np.abs(a), np.abs(b)), _ROUNDED_DECIMALS)
+    return steps, np.where(np.isfinite(a) & np.isfinite(b), close, np.isfinite(a) == np.isfinite(b))
 
 
 def _joined(arrays: Iterable[Integers]) -> Integers:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import TypeVar
+from functools import cached_property
+from typing import TypeVar, cast
 
 from pyroaring import BitMap
 
@@ -14,13 +14,14 @@ from rlverdict.evidence.events import (
     Advantages,
     Allocation,
     Checksum,
-    EngineSync,
     Event,
     MetricEvent,
     Reconfigure,
     Snapshot,
     StepEnd,
 )
+from rlverdict.evidence.jobs import Restart
+from rlverdict.evidence.log_jobs import surviving
 
 E = TypeVar("E", bound=Event)
 
@@ -35,19 +36,19 @@ class Rollout:
     events: dict[type[Event], list[Event]] = field(default_factory=lambda: defaultdict(list))
 
     def of(self, kind: type[E], attempt: int | None = None) -> list[E]:
-        events = self.events.get(kind, [])
-        return [e for e in events if isinstance(e, kind) and attempt in (None, attempt_of(e))]
+        events = cast(list[E], self.events.get(kind, []))
+        return events if attempt is None else [event for event in events if attempt_of(event) == attempt]
 
-    @property
+    @cached_property
     def final_attempt(self) -> int:
         return max(map(attempt_of, [*self.of(Allocation), *self.of(Advantages)]), default=0)
 
-    @property
+    @cached_property
     def allocation(self) -> Allocation | None:
         """Of the final attempt."""
         return next(iter(self.of(Allocation, self.final_attempt)), None)
 
-    @property
+    @cached_property
     def step_end(self) -> StepEnd | None:
         """Of the final attempt. A step end names no attempt, but follows its allocation."""
         ends, allocation = self.of(StepEnd), self.allocation
@@ -55,7 +56,7 @@ class Rollout:
             return None
         return ends[-1]
 
-    @property
+    @cached_property
     def normal_cells(self) -> dict[int, int]:
         """The cells whose ranks all ended the rollout normally, with their number of ranks."""
         outcomes = end.outcomes if (end := self.step_end) else ()
@@ -67,7 +68,7 @@ class History:
     model: str | None
     events: list[Event]
     rollouts: dict[int, Rollout]  # in ascending order
-    restarts: dict[int, Event]  # by the first rollout of the new job
+    restarts: list[Restart]
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -82,63 +83,14 @@ def histories(events: Iterable[Event]) -> list[History]:
 
 
 def _history(model: str | None, events: list[Event]) -> History:
-    relaunches = _relaunches(events)
-    events = _surviving(events, relaunches)
+    events, restarts = surviving(events)
     rollouts: dict[int, Rollout] = {}
-    restarts: dict[int, Event] = {}
-    first_sync: Event | None = None
     for event in events:
-        if event.rollout is None:
-            if isinstance(event, EngineSync) and rollouts:  # a job's first sync, but not the log's
-                first_sync = event
-            continue
-        if first_sync and event.rollout not in rollouts:
-            restarts[event.rollout], first_sync = first_sync, None
-        if event.rollout not in rollouts:
-            rollouts[event.rollout] = Rollout(event.rollout)
-        rollouts[event.rollout].events[type(event)].append(event)
-    restarts |= {relaunch.rollout or 0: relaunch for relaunch in relaunches}
-    return History(model, events, dict(sorted(rollouts.items())), dict(sorted(restarts.items())))
-
-
-def _relaunches(events: list[Event]) -> list[Allocation]:
-    """The allocations that are later in time than another, but not later in (rollout, attempt)."""
-    allocations = [event for event in events if isinstance(event, Allocation)]
-    allocations.sort(key=lambda a: (a.time, a.rollout, attempt_of(a)))
-    return [
-        later
-        for earlier, later in pairwise(allocations)
-        if later.time > earlier.time
-        and (later.rollout or 0, attempt_of(later)) <= (earlier.rollout or 0, attempt_of(earlier))
-    ]
-
-
-def _surviving(events: list[Event], relaunches: list[Allocation]) -> list[Event]:
-    kept: list[Event] = []
-    pending, undone_from, generating = list(relaunches), None, None
-    for event in reversed(events):
-        while pending and pending[-1].time > event.time:
-            generating = pending.pop().rollout or 0
-            undone_from = generating if undone_from is None else min(undone_from, generating)
-        rollout = event.rollout
-        if rollout is None and undone_from is not None:
-            # The new job logs its first rollout's generation before it allocates; what is older is the old job's.
-            rollout = generated_rollout(event)
-            if generating is not None and rollout is not None:
-                generating, rollout = None if rollout <= generating else generating, None
-        elif undone_from is not None and rollout is not None:
-            generating = None
-        if undone_from is None or rollout is None or rollout < undone_from:
-            kept.append(event)
-    return kept[::-1]
-
-
-def generated_rollout(event: Event) -> int | None:
-    """The rollout manager's metrics name their rollout only as a value."""
-    if not isinstance(event, MetricEvent):
-        return None
-    step = dict(zip(event.names.split("\0"), memoryview(event.values).cast("d"), strict=True)).get("rollout/step")
-    return int(step) if step is not None and step.is_integer() else None
+        if event.rollout is not None:
+            if event.rollout not in rollouts:
+                rollouts[event.rollout] = Rollout(event.rollout)
+            rollouts[event.rollout].events[type(event)].append(event)
+    return History(model, events, dict(sorted(rollouts.items())), restarts)
 
 
 def is_training(rollout: Rollout) -> bool:

@@ -1,4 +1,4 @@
-"""The metric events of a log as series: each rollout's final attempt, placed by step."""
+"""The metric events of a log as a segment: each rollout's final attempt, placed by step."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from rlverdict.evidence import names
-from rlverdict.evidence.curves import NO_ROLLOUT, Integers, Part, Series
+from rlverdict.evidence.curves import NO_ROLLOUT, Integers, Part
 from rlverdict.evidence.events import MetricEvent
 from rlverdict.evidence.history import History, Rollout, attempt_of
+from rlverdict.evidence.scan import MetricFile
+from rlverdict.evidence.segments import Segment, training_names
+from rlverdict.trainers import names
+from rlverdict.trainers.roles import Naming
+
+_BY_ROLLOUT = ["rollout/*", "perf/*", "eval/*"]
 
 
 @lru_cache(maxsize=256)
@@ -34,29 +39,43 @@ def final_metrics(rollout: Rollout) -> list[MetricEvent]:
     ]
 
 
-@lru_cache(maxsize=256)
-def _gradient_columns(joined: str) -> list[int]:
-    return [i for i, name in enumerate(metric_names(joined)) if names.matches(name, names.GRADIENT_NORMS)]
-
-
-def gradient_norms(rollout: Rollout) -> list[float]:
-    events = final_metrics(rollout)
-    return [memoryview(e.values).cast("d")[column] for e in events for column in _gradient_columns(e.names)]
+def gradient_norms(log: History, naming: Naming) -> dict[int, list[float]]:
+    """By rollout, of its final attempt."""
+    meanings = naming.meanings(
+        {name for joined in {e.names for e in log.of(MetricEvent)} for name in metric_names(joined)}
+    )
+    wanted = {name for name, meaning in meanings.items() if meaning.role == "grad_norm"}
+    return {
+        number: [
+            value
+            for event in final_metrics(rollout)
+            for name, value in zip(metric_names(event.names), memoryview(event.values).cast("d"), strict=True)
+            if name in wanted
+        ]
+        for number, rollout in log.rollouts.items()
+    }
 
 
 def is_training_metric(event: MetricEvent) -> bool:
     return event.names.startswith("train/") or "\0train/" in event.names
 
 
-def logged_series(logs: list[History]) -> Iterator[Series]:
+def logged_segments(logs: list[History], naming: Naming) -> Iterator[Segment]:
     # A log of one model is compared with another by metric alone, whatever each calls its model.
     several = sum(any(map(is_training_metric, log.of(MetricEvent))) for log in logs) > 1
     several |= sum(log.model is not None and bool(log.of(MetricEvent)) for log in logs) > 1
     for log in logs:
-        yield from _series(log, log.model if several else None)
+        parts: dict[str, list[Part]] = defaultdict(list)
+        for name, part in _parts(log):
+            if not names.is_step_counter(name):
+                parts[name].append(part)
+        if parts:
+            file = MetricFile(log.of(MetricEvent)[0].path, [], began=log.events[0].time, ended=log.events[-1].time)
+            training, model = training_names(list(parts), naming), log.model if several else None
+            yield Segment(file, 0, dict(parts), training, _BY_ROLLOUT, model, from_log=True)
 
 
-def _series(log: History, model: str | None) -> Iterator[Series]:
+def _parts(log: History) -> Iterator[tuple[str, Part]]:
     final = {id(event) for rollout in log.rollouts.values() for event in final_metrics(rollout)}
     groups: dict[tuple[str, str], list[tuple[int, MetricEvent]]] = defaultdict(list)
     for order, event in enumerate(log.of(MetricEvent)):
@@ -66,8 +85,8 @@ def _series(log: History, model: str | None) -> Iterator[Series]:
     @cache
     def writes(name: str) -> Integers:
         """Where in the log a metric is written, whatever else those events hold."""
-        own = (members for (_, joined), members in groups.items() if name in metric_names(joined))
-        return np.sort([order for members in own for order, _ in members])
+        having = (members for (_, joined), members in groups.items() if name in metric_names(joined))
+        return np.sort([order for members in having for order, _ in members])
 
     for (path, joined), members in groups.items():
         orders, events = zip(*members, strict=True)
@@ -87,4 +106,4 @@ def _series(log: History, model: str | None) -> Iterator[Series]:
             if (unplaced := ~is_stated & (rollouts == NO_ROLLOUT)).any():
                 steps[unplaced] = np.searchsorted(writes(name), order_array[unplaced])
             known = steps if name.startswith("rollout/") and "rollout" in axes else rollouts
-            yield Series(model, name, "", Part(path, steps, table[:, i], order_array, lines, known))
+            yield name, Part(path, steps, table[:, i], order_array, lines, known)

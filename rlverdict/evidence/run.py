@@ -2,37 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rlverdict.evidence import samples
-from rlverdict.evidence.curves import Curves, assemble, current_files, file_series
-from rlverdict.evidence.events import Event, MetricEvent
+from rlverdict.evidence import file_jobs, jobs, samples
+from rlverdict.evidence.curves import Curve, Curves
+from rlverdict.evidence.events import Event
 from rlverdict.evidence.history import History, Tables, histories
+from rlverdict.evidence.holes import Hole, file_hole
 from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.logged_metrics import logged_series
+from rlverdict.evidence.logged_metrics import logged_segments
+from rlverdict.evidence.merging import merge
+from rlverdict.evidence.metric_holes import metric_holes
 from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
+from rlverdict.evidence.segments import segments
+from rlverdict.trainers.roles import Naming
 from rlverdict.verdict import Citation
+
+METRIC_KINDS: tuple[Kind, ...] = ("events", "metrics")
 
 
 @dataclass
 class Run:
     scans: Sequence[Scan]
     baseline: str | None = None  # the URL, if this run is a baseline
-    rename: Mapping[str, str] = field(default_factory=dict)
+    naming: Naming = field(default_factory=Naming)
 
     def paths(self, kind: Kind) -> list[str]:
-        return sorted(path for scan in self.scans if scan.kind == kind for path in scan.paths)
+        return sorted(file.path for scan in self.scans for file in scan.files if file.kind == kind)
 
     def problems(self, *kinds: Kind) -> list[Problem]:
-        found = [problem for scan in self.scans if scan.kind in kinds for problem in scan.problems]
+        found = [problem for scan in self.scans for problem in scan.problems if problem.kind in kinds]
         return sorted(found, key=lambda problem: (problem.path, problem.line or 0))
 
-    def unreadable(self, *kinds: Kind) -> list[Problem]:
-        return [problem for problem in self.problems(*kinds) if not problem.torn]
+    def file_holes(self, *kinds: Kind) -> list[Hole]:
+        """What could not be read of these kinds of file, torn events included."""
+        return [file_hole(problem, self.baseline) for problem in self.problems(*kinds)]
 
-    def cite(self, record: Event | Problem) -> Citation:
+    def unreadable(self, *kinds: Kind) -> list[Hole]:
+        return [hole for hole in self.file_holes(*kinds) if hole.what != "torn"]
+
+    def ambiguous(self, wanted: Callable[[Curve], bool] = lambda curve: True) -> list[Hole]:
+        return [hole for curve, hole in self.curves.ambiguous.values() if wanted(curve)]
+
+    def cite(self, record: Event) -> Citation:
         return Citation(path=record.path, line=record.line, baseline=self.baseline)
 
     @cached_property
@@ -43,27 +57,39 @@ class Run:
         return Tables(event for scan in self.scans for event in scan.events)
 
     @cached_property
-    def log_has_metrics(self) -> bool:
-        return any(isinstance(event, MetricEvent) for scan in self.scans for event in scan.events)
-
-    @property
-    def metric_kinds(self) -> tuple[Kind, ...]:
-        """The kinds of file that this run's metrics depend on."""
-        return ("events",) if self.log_has_metrics else ("events", "metrics")
+    def metric_holes(self) -> list[Hole]:
+        """The rollouts of the event log that were trained, but have no metrics."""
+        return [hole for log in self.logs for hole in metric_holes(log, self.problems("events"), self.baseline)]
 
     @cached_property
     def metric_files(self) -> list[MetricFile]:
-        files = [file for scan in self.scans for file in scan.metric_files]
-        return [] if self.log_has_metrics else current_files(files)
+        return file_jobs.latest_checkpoints(file for scan in self.scans for file in scan.metric_files)
+
+    @cached_property
+    def metric_jobs(self) -> file_jobs.FileJobs:
+        of_files = [segment for file in self.metric_files for segment in segments(file, self.naming)]
+        return file_jobs.resolve([*of_files, *logged_segments(self.logs, self.naming)])
 
     @cached_property
     def curves(self) -> Curves:
-        series = logged_series(self.logs) if self.log_has_metrics else file_series(self.metric_files)
-        return assemble(series, self.rename, Curves(self.baseline, self.log_has_metrics))
+        return merge(self.metric_jobs.segments, self.naming, self.baseline)
+
+    @cached_property
+    def restarts(self) -> list[jobs.Restart]:
+        """The start of each later job, whichever format shows it."""
+        of_dumps = samples.version_restarts(self.trained_samples) if self.paths("rollout_data") else []
+        return jobs.merged(
+            [*(each for log in self.logs for each in log.restarts), *of_dumps, *self.metric_jobs.restarts]
+        )
 
     @cached_property
     def samples(self) -> pl.DataFrame:
-        return samples.unpack(self.scans)
+        """Without the files that an earlier job left beyond the point that the last one reached."""
+        table = samples.unpack(self.scans)
+        if not table["rollout"].is_null().all() and (reached := self._last_rollout_of_a_rerun()) is not None:
+            # A job may have generated one rollout more than it trained.
+            return table.filter((pl.col("rollout") <= reached + 1).fill_null(True))
+        return table
 
     @cached_property
     def trained_samples(self) -> pl.DataFrame:
@@ -73,3 +99,13 @@ class Run:
     @property
     def config(self) -> TrainerConfig | None:
         return next((config for scan in self.scans for config in scan.configs), None)
+
+    def _last_rollout_of_a_rerun(self) -> int | None:
+        """How far the last job came, if an earlier one came further."""
+        if self.logs:
+            restarts = [restart for log in self.logs for restart in log.restarts]
+            reached = max(max(log.rollouts, default=0) for log in self.logs)
+        else:
+            restarts = self.metric_jobs.restarts
+            reached = max((segment.last for segment in self.metric_jobs.segments), default=0)
+        return reached if any((restart.undone_to or 0) > reached for restart in restarts) else None

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
+from rlverdict.evidence.jobs import Restart
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.scan import Scan
+from rlverdict.verdict import Citation
 
 
 class Sample(NamedTuple):
@@ -83,3 +86,20 @@ def with_default_version(samples: pl.DataFrame, default: int | None) -> pl.DataF
         versions=pl.when(lacking).then(pl.lit([default], pl.List(pl.Int64))).otherwise("versions"),
         counts=pl.when(lacking & (pl.col("kind") == "trajectories")).then(pl.concat_list("tokens")).otherwise("counts"),
     )
+
+
+def rollout_file(path: str) -> tuple[int | None, bool]:
+    """The rollout that a rollout_data file is named for, and whether it holds an evaluation."""
+    name = path.rpartition("/")[2]
+    match = re.search(r"([0-9]{1,12})\.", name)
+    return int(match[1]) if match else None, bool(re.search(r"(?<![A-Za-z])eval_", name))
+
+
+def version_restarts(trained: pl.DataFrame) -> list[Restart]:
+    """miles and slime count versions from the start of each job."""
+    newest = pl.col("versions").list.max().max().alias("newest")
+    rollouts = trained.group_by("rollout").agg(pl.col("path").min(), newest).drop_nulls().sort("rollout")
+    return [
+        Restart(Citation(path=path), rollout)
+        for rollout, path, _ in rollouts.filter(pl.col("newest") < pl.col("newest").shift()).rows()
+    ]

@@ -23,6 +23,8 @@ class Problem(msgspec.Struct, frozen=True, array_like=True):
     at_end: bool = False
     rollout: int | None = None  # of a torn event, where enough of it is left
     event_type: str | None = None  # likewise
+    crashed: bool = False  # the reader itself raised
+    kind: Kind = "metrics"  # what the file holds, or may hold
 
 
 class Block(msgspec.Struct, array_like=True):
@@ -40,6 +42,13 @@ class MetricFile(msgspec.Struct, array_like=True):
     has_lines: bool = True
     reached_step: int | None = None  # a trainer state's own counter, which can be ahead of its log
     planned_step: int | None = None
+    planned_steps: int | None = None  # how many, where the trainer may count from 0 or from 1
+    began: float | None = None  # by the file's own clock
+    ended: float | None = None
+    is_checkpoint: bool = False  # a trainer state, which repeats all that the checkpoints before it hold
+    is_console: bool = False  # its values may be rounded
+    guessed_steps: bool = False  # its rows are in order, but name no step
+    run: str = ""  # tells apart the runs of one database
 
 
 class TrainerConfig(msgspec.Struct, array_like=True):
@@ -48,12 +57,17 @@ class TrainerConfig(msgspec.Struct, array_like=True):
     max_staleness: int | None
 
 
+class ReadFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    kind: Kind
+    format: str
+
+
 class Scan(msgspec.Struct):
     kind: Kind
-    paths: list[str] = []
+    files: list[ReadFile] = []  # without those that turned out to be something else
     problems: list[Problem] = []
     events: list[AnyEvent] = []
     metric_files: list[MetricFile] = []
     samples: list[bytes] = []  # tables of evidence/samples.py
     configs: list[TrainerConfig] = []
-    crash: str | None = None  # the reader itself raised

@@ -11,7 +11,7 @@ import msgspec
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.evidence.samples import Sample, pack
-from rlverdict.evidence.scan import Problem, Scan
+from rlverdict.evidence.scan import Kind, Problem, Scan
 
 _SAMPLES_IN_A_TABLE = 50_000
 
@@ -19,6 +19,7 @@ _SAMPLES_IN_A_TABLE = 50_000
 @dataclass
 class Reading:
     scan: Scan
+    kind: Kind = "metrics"  # of the file that is being read
     _samples: list[Sample] = field(default_factory=list)
     _first_problem: dict[str, int] = field(default_factory=dict)
 
@@ -27,7 +28,7 @@ class Reading:
         problems = self.scan.problems
         place = self._first_problem.setdefault(path, len(problems))
         if place == len(problems):
-            problems.append(Problem(path, line, cause))
+            problems.append(Problem(path, line, cause, kind=self.kind))
         else:
             problems[place] = msgspec.structs.replace(problems[place], count=problems[place].count + 1)
         return problems[place].count

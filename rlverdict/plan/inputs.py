@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,10 @@ import msgspec
 
 from rlverdict.errors import UsageError
 from rlverdict.evidence.scan import KINDS, Kind
-from rlverdict.formats.registry import pattern, usual_globs
+from rlverdict.formats.globs import pattern
+from rlverdict.formats.registry import kind_within, usual_globs
+from rlverdict.plan import discovery
+from rlverdict.plan.outputs import without_outputs
 from rlverdict.plan.version import code_digest
 from rlverdict.policy import Paths
 from rlverdict.store import Entry, locations
@@ -18,8 +22,8 @@ from rlverdict.store.digest import digest
 from rlverdict.store.view import View
 from rlverdict.words import counted
 
-OUT_FOLDER = "rlverdict"
-MANIFEST = "dump.json"
+# Trackers leave such links behind wherever a run is copied, and a model's weights are never read.
+_NO_EVIDENCE = re.compile(r"(^|/)(latest-run|debug[-\w]*\.log|lost\+found)$|\.(safetensors|bin|model|py|sock|yaml)$")
 _A_TASK_EACH = 64  # up to this many files of a kind
 _DUMP_FILES_IN_A_TASK = 512
 _MOST_TASKS = 256
@@ -49,9 +53,14 @@ class Inputs(msgspec.Struct, frozen=True):
     folder: str  # the same, unless the run is a single file
     units: tuple[Unit, ...]
     fingerprint: str
+    left_aside: tuple[tuple[str, str], ...] = ()  # each path, and why it is not the run's
 
     def of(self, *kinds: Kind) -> list[Unit]:
         return [unit for unit in self.units if unit.kind in kinds]
+
+    @property
+    def paths(self) -> list[str]:
+        return [entry.path for unit in self.units for entry in unit.entries]
 
     @property
     def modified(self) -> float | None:
@@ -67,28 +76,46 @@ def listing(url: str, view: View, role: str) -> tuple[str, list[Entry]]:
     return locations.parent(url) or "/", [entry]
 
 
-def pin(url: str, folder: str, entries: list[Entry], paths: Paths, out: str | None, baseline: bool = False) -> Inputs:
-    files: dict[Kind, list[Entry]] = (
-        {"metrics": entries} if folder != url else _sorted(entries, paths, url, out, baseline)
-    )
+def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: bool = False) -> Inputs:
+    aside = [(entry.path, entry.foreign) for entry in entries if entry.foreign]
+    entries = without_outputs([entry for entry in entries if not entry.foreign])
+    if folder == url and paths == Paths():
+        for inner in discovery.other_trials(url, entries):
+            aside.append((inner, "it is a trial of its own"))
+            entries = [entry for entry in entries if not entry.path.startswith(f"{inner}/")]
+    files: dict[Kind, list[Entry]] = {"metrics": entries} if folder != url else _by_kind(entries, paths, baseline)
     kinds = [kind for kind in KINDS if files.get(kind) and (not baseline or kind in ("events", "metrics"))]
     units = tuple(Unit(kind, folder, tuple(shard)) for kind in kinds for shard in _shards(kind, files[kind]))
-    return Inputs(url, folder, units, digest([(kind, _pins(files[kind])) for kind in kinds]))
+    return Inputs(url, folder, units, digest([(kind, _pins(files[kind])) for kind in kinds]), tuple(aside))
 
 
-def _sorted(entries: list[Entry], paths: Paths, url: str, out: str | None, baseline: bool) -> dict[Kind, list[Entry]]:
-    outputs = tuple(f"{path}/" for path in (OUT_FOLDER, out and locations.relative(out, url)) if path)
-    left = [entry for entry in entries if not entry.path.startswith(outputs)]
+def _by_kind(entries: list[Entry], paths: Paths, baseline: bool) -> dict[Kind, list[Entry]]:
     files: dict[Kind, list[Entry]] = {}
     # What the policy names comes first, so that it can claim a file in another kind's usual place.
     for kind in sorted(KINDS, key=lambda kind: getattr(paths, kind, None) is None):
         named = getattr(paths, kind, None)
-        files[kind] = _matching(left, usual_globs(kind) if named is None else named)
+        files[kind] = _matching(entries, usual_globs(kind) if named is None else named)
         if baseline and named and not files[kind]:  # another trainer may have written it
-            files[kind] = _matching(left, usual_globs(kind))
+            files[kind] = _matching(entries, usual_globs(kind))
         if taken := {entry.path for entry in files[kind]}:
-            left = [entry for entry in left if entry.path not in taken]
+            entries = [entry for entry in entries if entry.path not in taken]
+    for entry in entries:
+        if entry.obstacle and (blocked := _kind_behind(entry.path, paths)):
+            files[blocked].append(entry)
     return files
+
+
+def _kind_behind(path: str, paths: Paths) -> Kind | None:
+    """What a link that leads nowhere, or a folder that cannot be listed, may have held."""
+    if _NO_EVIDENCE.search(path):
+        return None
+    for kind in KINDS:
+        for glob in getattr(paths, kind, None) or ():
+            folders = ["/".join(glob.split("/")[:depth]) for depth in range(1, glob.count("/") + 1)]
+            if pattern(tuple(folders)).fullmatch(path):
+                return kind
+    usual = kind_within(path) or "metrics"
+    return usual if getattr(paths, usual, None) is None else None
 
 
 def _matching(entries: list[Entry], globs: Sequence[str]) -> list[Entry]:

@@ -7,9 +7,8 @@ from typing import Literal
 import msgspec
 
 from rlverdict.errors import UsageError
-from rlverdict.formats.registry import FORMATS
-from rlverdict.plan import policy_file
-from rlverdict.plan.inputs import OUT_FOLDER, Inputs, Unit, listing, pin
+from rlverdict.plan import outputs, policy_file
+from rlverdict.plan.inputs import Inputs, Unit, listing, pin
 from rlverdict.plan.request import Request
 from rlverdict.plan.stored import latest_passing, stored_verdict
 from rlverdict.plan.version import code_digest
@@ -18,8 +17,6 @@ from rlverdict.store import locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
 from rlverdict.verdict import Trial
-
-_INPUT_FOLDERS = {glob.partition("/")[0] for form in FORMATS for glob in form.globs if "/" in glob} - {"**"}
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -61,8 +58,8 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
         _confine("baseline", url, request.root)
     folder, entries = listing(request.trial, view, "trial")
     policy, policy_url = policy_file.load(request.policy, request.trial, view)
-    out = _out(request, folder)
-    trial = pin(request.trial, folder, entries, policy.paths, out)
+    out = outputs.out_folder(request, folder)
+    trial = pin(request.trial, folder, entries, policy.paths)
     # The operator's own policy may point anywhere. One that anyone could have uploaded may not.
     root, policy_folder = None if request.policy else request.root, locations.parent(policy_url or "/") or "/"
     urls = list(request.baselines) or _kept_baselines(request, out, view)
@@ -72,7 +69,12 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
             urls += latest_passing(trial.url, trial.modified, view)
         elif (url := locations.resolve(policy_folder, reference)) != trial.url:  # the baseline has no baseline
             urls.append(_confine(f"baseline in {policy_url},", url, root))
-    baselines = tuple(pin(url, *listing(url, view, "baseline"), policy.paths, out, True) for url in dict.fromkeys(urls))
+    baselines = tuple(
+        pin(url, *listing(url, view, "baseline"), policy.paths, baseline=True) for url in dict.fromkeys(urls)
+    )
+    for run in (trial, *baselines) if request.out else ():
+        if run.url == run.folder:
+            outputs.refuse_overlap(out, run.url, run.paths)
     tokenizer = policy.versions.tokenizer if trial.of("trajectories") else None
     if tokenizer:
         tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
@@ -98,22 +100,6 @@ def _kept_baselines(request: Request, out: str, view: View) -> list[str]:
     return [
         _confine("baseline of the stored verdict,", locations.normal(url), request.root) for url in before.baselines
     ]
-
-
-def out_of(request: Request) -> str:
-    is_file = request.out is None and View().stat(request.trial) is not None
-    return _out(request, (locations.parent(request.trial) or "/") if is_file else request.trial)
-
-
-def _out(request: Request, folder: str) -> str:
-    if request.out is None:
-        own = "" if folder == request.trial else f"/{locations.name(request.trial)}"
-        return locations.join(folder, OUT_FOLDER + own)
-    for run in (request.trial, *request.baselines):
-        inside = locations.relative(request.out, run)
-        if request.out == run or (inside and inside.partition("/")[0] in _INPUT_FOLDERS):
-            raise UsageError(f"--out {request.out} holds inputs, which are never changed. Give it a folder of its own.")
-    return request.out
 
 
 class OutsideRootError(UsageError):

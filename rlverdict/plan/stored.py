@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.plan.inputs import OUT_FOLDER
+from rlverdict.plan.outputs import OUT_FOLDER
 from rlverdict.store import locations
 from rlverdict.store.view import View
 from rlverdict.verdict import Verdict

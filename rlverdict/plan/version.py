@@ -17,6 +17,7 @@ def code_digest() -> str:
     """Changes with any module that reads or judges, so that an edited helper never serves a stale result."""
     package = Path(rlverdict.__file__).parent
     modules = [*package.glob("*.py"), *(path for folder in _JUDGING for path in (package / folder).rglob("*.py"))]
+    modules += (package / "trainers").glob("*.toml")
     total = hashlib.sha256()
     for path in sorted(modules):
         total.update(path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes())

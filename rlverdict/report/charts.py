@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Plot, Spans
-from rlverdict.evidence import names
+from rlverdict.trainers import names
 from rlverdict.verdict import Finding, Verdict
 
 WIDTH, HEIGHT = 440, 190
@@ -58,11 +58,11 @@ def metric_charts(verdict: Verdict, figures: Figures) -> list[Chart]:
     marks: dict[str, list[Finding]] = {}
     for finding in sorted(verdict.findings, key=lambda f: f.severity == "warning"):
         if finding.metric and finding.step is not None:
-            marks.setdefault(names.key(finding.metric), []).append(finding)
+            marks.setdefault(names.flat(finding.metric), []).append(finding)
     ranks = {key: rank for rank, key in enumerate(marks)}
     return [
-        _chart(plot, next((f for f in marks.get(names.key(plot.metric), []) if f.model == plot.model), None))
-        for plot in sorted(figures.plots, key=lambda plot: ranks.get(names.key(plot.metric), len(ranks)))
+        _chart(plot, next((f for f in marks.get(names.flat(plot.metric), []) if f.model == plot.model), None))
+        for plot in sorted(figures.plots, key=lambda plot: ranks.get(names.flat(plot.metric), len(ranks)))
     ]
 
 

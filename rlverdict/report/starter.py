@@ -6,17 +6,21 @@ import json
 
 from rlverdict.checks import registry
 from rlverdict.checks.rule import Subject
-from rlverdict.evidence import names
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import KINDS
 from rlverdict.policy import LATEST_PASSING, Policy
+from rlverdict.trainers import names
 from rlverdict.words import counted, listed, number, printable
 
 
 def starter_policy(run: Run) -> str:
     subject = Subject(run, [], Policy())
     outcomes = {name: registry.apply(check, subject) for name, check in registry.CHECKS.items()}
-    able = [name for name, o in outcomes.items() if any(registry.RULES[rule].severity == "error" for rule in o.applied)]
+    able = [
+        name
+        for name, o in outcomes.items()
+        if any(count and registry.RULES[rule].severity == "error" for rule, count in o.examined.items())
+    ]
     found = [f"{counted(len(run.paths(kind)), 'file')} of {kind}" for kind in KINDS if run.paths(kind)]
     lines = [
         f"# Written by `rlverdict init`, which found {listed(found) or 'no file that it can read'}.",
@@ -39,12 +43,12 @@ def starter_policy(run: Run) -> str:
             f"# The trial logs {listed((curve.name for curve in curves), 8)}.",
             "exclude = []",
         ]
-    for curve in run.curves.named((*names.GRADIENT_NORMS, *names.REWARDS, "*kl", "*entropy"))[:4]:
+    for curve in run.curves.in_role("grad_norm", "reward", "kl", "entropy")[:4]:
         if len(values := curve.finite()[1]):
             low, high = float(values.min()), float(values.max())
             edge = (
                 f"min = {number(low - abs(low) / 2)}"
-                if curve.is_named((*names.REWARDS, "*entropy"))
+                if curve.role in ("reward", "entropy")
                 else f"max = {number(high + abs(high))}"
             )
             lines += [
@@ -65,7 +69,7 @@ def starter_policy(run: Run) -> str:
         lines += ["", "[versions]", "frozen_after = 5", "# max_span = 2  # versions within one sample"]
         lines += ["# max_staleness = 2  # versions behind the rollout's newest"] * bool(run.paths("rollout_data"))
         lines += ["# default_version = 0  # some samples have no versions"] * any(
-            finding.rule == "versions.missing" for finding in outcomes["versions"].findings
+            claim.finding.rule == "versions.missing" for claim in outcomes["versions"].claims
         )
     if curves:
         last = max(int(curve.steps[-1]) for curve in curves)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from rlverdict.checks import inputs
 from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.evidence.events import HAS_TOKEN, Advantages, Allocation, Snapshot
 from rlverdict.evidence.history import History, Tables, attempt_of
@@ -17,7 +16,7 @@ from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.samples import in_file_order
 from rlverdict.verdict import Citation
-from rlverdict.words import counted, named, number
+from rlverdict.words import counted, named, number, sentence
 
 
 class Moment(NamedTuple):
@@ -40,8 +39,7 @@ def trace(run: Run, sample: str) -> list[Moment]:
 
 
 def caveats(run: Run) -> list[str]:
-    problems = run.unreadable("events", "trajectories", "rollout", "rollout_data")
-    return [f.message for f in inputs.file_findings(run, problems[:5])] + [s.crash for s in run.scans if s.crash]
+    return [sentence(hole.why) for hole in run.unreadable("events", "trajectories", "rollout", "rollout_data")[:5]]
 
 
 def _records(run: Run, sample: str) -> Iterator[Moment]:

@@ -4,67 +4,78 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 
+from rlverdict.checks.outcome import Outcome
 from rlverdict.evidence.scan import Scan
 from rlverdict.plan.inputs import Unit
-from rlverdict.plan.plan import make_plan
+from rlverdict.plan.plan import Plan, make_plan
 from rlverdict.plan.request import Request
-from rlverdict.run import dump, progress, work
+from rlverdict.run import dump, sequence, work
 from rlverdict.run.publish import confirm, publish
 from rlverdict.store import locations
-from rlverdict.store.retry import retrying, until_stable
-from rlverdict.verdict import Verdict
+from rlverdict.store.retry import retrying
+from rlverdict.verdict import Input, Verdict
 
 _WORTH_FORKING = 32 << 20
 _MOST_READERS = 8
 
 
 def check(request: Request, write: bool = True, fork: bool = False) -> Verdict:
-    """`fork` lets large local logs be read on all cores. It is for a process that runs nothing else."""
+    return sequence.check(request, InProcess(write, fork))
 
-    def round_() -> Verdict:
-        plan = retrying(make_plan, request)
-        scans = scan_all(plan.units, fork)
-        outcomes = {}
-        for job in work.jobs(plan):
-            inputs = job.inputs(scans)
+
+@dataclass(frozen=True)
+class InProcess:
+    write: bool = True
+    fork: bool = False  # lets large local logs be read on all cores; for a process that runs nothing else
+
+    def plan(self, request: Request) -> Plan:
+        return retrying(make_plan, request)
+
+    def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
+        forked = _worth_forking(units) if self.fork else []
+        # Threads only help while waiting for a store; on a local disk they would fight over the interpreter.
+        threads = 4 if any(locations.scheme(unit.folder) for unit in units) else 1
+        with ExitStack() as stack:
+            futures: dict[Unit, Future[Scan]] = {}
+            for pool, share in ((_processes(len(forked)), forked), (ThreadPoolExecutor(threads), units)):
+                if pool is not None:
+                    stack.callback(pool.shutdown, cancel_futures=True)
+                    futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in share if unit not in futures}
+            for unit in units:
+                yield futures[unit].exception() or futures[unit].result()
+
+    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[Outcome | BaseException]:
+        for call in calls:
             try:
-                outcomes[job.check] = work.blocked(job, inputs) or work.run_check(job, inputs)
+                yield work.run_check(*call)
             except Exception as error:
-                outcomes[job.check] = work.failed_check(job, error)
-        conclusion = work.conclude(plan, outcomes)
-        if write:
-            retrying(dump.write, dump.Order.of(plan), [scans[unit.key] for unit in plan.trial.of("trajectories")])
+                yield error
+
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> work.Conclusion:
+        return work.conclude(plan, outcomes, inputs)
+
+    def dump(self, order: dump.Order, scans: list[Scan]) -> None:
+        if self.write:
+            retrying(dump.write, order, scans)
+
+    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None:
+        if self.write:
             retrying(publish, plan, conclusion)
         else:
             retrying(confirm, plan)
-        return conclusion.verdict
-
-    return until_stable(round_)
 
 
-def scan_all(units: Sequence[Unit], fork: bool = False) -> dict[str, Scan]:
-    progress.expect(sum(unit.size for unit in units))
+def _worth_forking(units: Sequence[Unit]) -> list[Unit]:
     # These readers use neither polars nor torch, whose thread pools do not survive a fork.
-    forkable = [u for u in units if u.kind in ("events", "metrics") and not locations.scheme(u.folder)]
-    if not (fork and sys.platform == "linux" and forkable[1:] and sum(u.size for u in forkable) > _WORTH_FORKING):
-        forkable = []
-    scans = {}
-    with ExitStack() as stack:
-        futures: dict[Unit, Future[Scan]] = {}
-        # Threads only help while waiting for a store; on a local disk they would fight over the interpreter.
-        threads = 4 if any(locations.scheme(unit.folder) for unit in units) else 1
-        for pool, own in ((_processes(len(forkable)), forkable), (ThreadPoolExecutor(threads), units)):
-            if pool is not None:
-                stack.callback(pool.shutdown, cancel_futures=True)
-                futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in own if unit not in futures}
-        for unit, future in futures.items():
-            error = future.exception()
-            scans[unit.key] = work.failed_scan(unit, error) if error else future.result()
-    return scans
+    able = [unit for unit in units if unit.kind in ("events", "metrics") and not locations.scheme(unit.folder)]
+    return able if sys.platform == "linux" and able[1:] and sum(unit.size for unit in able) > _WORTH_FORKING else []
 
 
 def _processes(units: int) -> Executor | None:
@@ -73,4 +84,16 @@ def _processes(units: int) -> Executor | None:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    return ProcessPoolExecutor(min(units, _MOST_READERS, len(os.sched_getaffinity(0))), get_context("fork"))
+    readers = min(units, _MOST_READERS, len(os.sched_getaffinity(0)))
+    return ProcessPoolExecutor(readers, get_context("fork"), _end_with_parent, (os.getpid(),))
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that is killed tells no one, and its readers would wait for more work for ever."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

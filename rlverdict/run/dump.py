@@ -11,19 +11,19 @@ from typing import Any
 
 import msgspec
 
-from rlverdict.errors import UnreadableError, UsageError
+from rlverdict.errors import UsageError
 from rlverdict.evidence import limits
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.samples import in_file_order, unpack, with_default_version
 from rlverdict.evidence.scan import Scan
-from rlverdict.plan.inputs import MANIFEST, Unit
+from rlverdict.plan.inputs import Unit
+from rlverdict.plan.outputs import SAMPLES_TABLE
 from rlverdict.plan.plan import Plan
+from rlverdict.run.manifest import Manifest
 from rlverdict.store import locations, store_for
 from rlverdict.store.digest import digest
 from rlverdict.words import shorten
 
-_TABLE = "samples.parquet"
-_OWN_FILE = re.compile(r"rollout/-?\d+/[^/]+\.jsonl|samples\.parquet")
 _BYTES_AT_ONCE = 32 * limits.MIB
 Decode = Callable[[list[int]], str]
 
@@ -39,40 +39,36 @@ class Order(msgspec.Struct, frozen=True):
         return cls(plan.trial.of("trajectories"), plan.out, plan.policy.versions.default_version, plan.tokenizer)
 
 
-class _Manifest(msgspec.Struct):
-    """Lets an unchanged dump be left alone, and an outdated one be removed without touching other files."""
-
-    key: str = ""
-    files: list[str] = []
-
-
 def write(order: Order, scans: Sequence[Scan]) -> int | None:
     """The number of records written, or None if the dump in the store is current."""
-    store, manifest_url = store_for(order.out), locations.join(order.out, MANIFEST)
-    before = _manifest(manifest_url)
+    store, before = store_for(order.out), Manifest.read(order.out)
     if not order.units and not before.files:
         return 0
     pinned = store_for(order.tokenizer).stat(order.tokenizer) if order.tokenizer and _is_file(order.tokenizer) else None
-    inputs = [(unit.key, scan.crash) for unit, scan in zip(order.units, scans, strict=True)]
+    inputs = [
+        (unit.key, any(problem.crashed for problem in scan.problems))
+        for unit, scan in zip(order.units, scans, strict=True)
+    ]
     key = digest(inputs, order.default_version, order.tokenizer, pinned and pinned.version)
-    if before.key == key and {entry.path for entry in store.walk(order.out) or []} >= set(before.files):
+    present = Manifest.present(order.out)
+    if before.key == key and before.ours(present) == set(before.files):
         return None
     decode = _decoder(order.tokenizer) if order.tokenizer else None
     samples = table(scans, order.default_version)
-    files = [*samples["file"].unique().sort(), *([_TABLE] if order.units else [])]
-    # Should this be cut short, the next dump still knows every file that either may have written.
-    store.write(manifest_url, msgspec.json.encode(_Manifest("", sorted({*before.files, *files}))))
+    files = [*samples["file"].unique().sort(), *([SAMPLES_TABLE] if order.units else [])]
+    ours = before.claim(order.out, files, present)
+    sizes: dict[str, int] = {}
     batch: dict[str, bytes] = {}
     size = 0
     for path, content in _files(order, samples, decode):
-        batch[path] = content
+        batch[path], sizes[path] = content, len(content)
         if (size := size + len(content)) > _BYTES_AT_ONCE:
             store.write_all(order.out, batch)
             batch, size = {}, 0
-    store.write_all(order.out, batch | ({_TABLE: _parquet(samples)} if order.units else {}))
-    for path in set(before.files) - set(files):
+    store.write_all(order.out, batch | ({SAMPLES_TABLE: _parquet(samples)} if order.units else {}))
+    for path in ours.difference(files):
         store.remove(locations.join(order.out, path))
-    store.write(manifest_url, msgspec.json.encode(_Manifest(key, files)))
+    Manifest(key, files, sizes).write(order.out)
     return len(samples)
 
 
@@ -158,14 +154,6 @@ def _parquet(samples: pl.DataFrame) -> bytes:
     )
     samples.select(kept).rename(names).write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
-
-
-def _manifest(url: str) -> _Manifest:
-    try:
-        manifest = msgspec.json.decode(store_for(url).read(url, limits.DOCUMENT_BYTES) or b"{}", type=_Manifest)
-    except (msgspec.DecodeError, UnreadableError):
-        return _Manifest()
-    return _Manifest(manifest.key, [path for path in manifest.files if _OWN_FILE.fullmatch(path)])
 
 
 def _is_file(tokenizer: str) -> bool:

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from rlverdict.errors import InputsChangedError, StoreError, WriteConflictError
+from rlverdict.errors import InputsChangedError, StoreError, UnreadableError, WriteConflictError
+from rlverdict.plan.outputs import is_default
 from rlverdict.plan.plan import Plan, make_plan
+from rlverdict.plan.stored import VERDICT_BYTES
 from rlverdict.report import html, junit
+from rlverdict.run.manifest import not_ours
 from rlverdict.run.work import Conclusion
-from rlverdict.store import locations, store_for
+from rlverdict.store import Entry, locations, store_for
 
 _CONFLICTS = 5
+# What every release has written into each file.
+_MARKS = {
+    "report.html": (b"<footer>rlverdict ",),
+    "junit.xml": (b'<testsuites name="rlverdict"',),
+    "verdict.json": (b'"schema_version"', b'"trial_fingerprint"'),
+}
 
 
 def confirm(plan: Plan) -> None:
@@ -40,6 +49,9 @@ def publish(plan: Plan, conclusion: Conclusion) -> None:
 def _replace(plan: Plan, files: dict[str, str]) -> None:
     store = store_for(plan.out)
     before = {name: store.stat(locations.join(plan.out, name)) for name in files}
+    for name, entry in before.items():
+        if entry and not is_default(plan.out) and not _is_ours(plan.out, entry):
+            raise not_ours(locations.join(plan.out, name))
     confirm(plan)
     for name, content in files.items():
         entry = before[name]
@@ -49,3 +61,12 @@ def _replace(plan: Plan, files: dict[str, str]) -> None:
             if type(error) is StoreError and plan.request.out is None and plan.request.root is None:
                 raise StoreError(f"{error} If the trial is read-only, give another folder with --out.") from None
             raise
+
+
+def _is_ours(out: str, entry: Entry) -> bool:
+    """An empty file holds nothing to lose: a shell makes one for `> verdict.json` before the check starts."""
+    try:
+        content = store_for(out).read(locations.join(out, entry.path), VERDICT_BYTES)
+    except UnreadableError:
+        return False
+    return not content or all(mark in content for mark in _MARKS[entry.path])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import traceback
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,26 +10,27 @@ from itertools import islice
 import msgspec
 
 from rlverdict import __version__
-from rlverdict.checks import registry
+from rlverdict.checks import registry, shown_policy
 from rlverdict.checks.combine import combine
 from rlverdict.checks.outcome import Figures, Outcome
 from rlverdict.checks.rule import Subject
-from rlverdict.errors import RlverdictError
 from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Scan
+from rlverdict.evidence.scan import Problem, Scan
 from rlverdict.formats import registry as formats
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan
 from rlverdict.plan.version import code_digest
-from rlverdict.policy import Policy
 from rlverdict.run import progress
 from rlverdict.store import store_for
 from rlverdict.store.digest import digest
-from rlverdict.verdict import Verdict, status_of
-from rlverdict.words import listed
+from rlverdict.trainers.roles import Naming
+from rlverdict.verdict import Input, Verdict, status_of
+from rlverdict.words import listed, natural
+
+_PATHS = 20
 
 
-class Job(msgspec.Struct, frozen=True):
+class Assignment(msgspec.Struct, frozen=True):
     """One check, with exactly what it depends on."""
 
     check: str
@@ -55,42 +55,53 @@ def scan(unit: Unit) -> Scan:
     return formats.scan(unit.kind, (replace(blob, chunks=progress.counting(blob.chunks)) for blob in blobs))
 
 
-def jobs(plan: Plan) -> list[Job]:
+def assignments(plan: Plan) -> list[Assignment]:
     found = []
     for check in registry.CHECKS.values():
         theirs = check.reads_of_baselines(plan.policy)
         runs = [(None, plan.trial.of(*check.reads)), *((run.url, run.of(*theirs)) for run in plan.baselines if theirs)]
         keyed = tuple((url, tuple(unit.key for unit in units)) for url, units in runs)
-        found.append(Job(check.name, plan.policy.model_dump_json(include=check.uses), keyed))
+        found.append(Assignment(check.name, shown_policy.as_json(plan.policy, check.uses), keyed))
     return found
 
 
-def run_check(job: Job, scans: Sequence[Scan]) -> Outcome:
-    policy, each = Policy.model_validate_json(job.policy), iter(scans)
-    trial, *baselines = (Run(list(islice(each, len(keys))), url, policy.metrics.rename) for url, keys in job.runs)
-    return registry.apply(registry.CHECKS[job.check], Subject(trial, baselines, policy))
+class UnfinishedError(Exception):
+    """A rule crashed. The outcome of the others is raised and not returned, so that no cache keeps it."""
 
 
-def crash_of(error: BaseException) -> str:
-    """A crash in a reader or a check is a gap in the verdict. A failing store is no verdict at all."""
-    if isinstance(error, RlverdictError) or not isinstance(error, Exception):
-        raise error
-    if os.environ.get("RLVERDICT_DEBUG"):
-        traceback.print_exception(error)
-    return f"{type(error).__name__}: {error}"
+def run_check(assignment: Assignment, scans: Sequence[Scan]) -> Outcome:
+    check, each = registry.CHECKS[assignment.check], iter(scans)
+    policy = shown_policy.from_json(assignment.policy, check.uses)
+    naming = Naming(policy.metrics.rename, policy.metrics.roles)
+    trial, *baselines = (Run(list(islice(each, len(keys))), url, naming) for url, keys in assignment.runs)
+    outcome = registry.apply(check, Subject(trial, baselines, policy))
+    if outcome.crashed or any(problem.crashed for scan in scans for problem in scan.problems):
+        raise UnfinishedError(outcome.model_dump_json())
+    return outcome
 
 
 def failed_scan(unit: Unit, error: BaseException) -> Scan:
-    return Scan(unit.kind, crash=f"reading {unit.label}, {crash_of(error)}")
+    cause = registry.crash_of(error)
+    problems = [Problem(entry.path, None, cause, crashed=True, kind=unit.kind) for entry in unit.entries]
+    return Scan(unit.kind, problems=problems)
 
 
-def failed_check(job: Job, error: BaseException) -> Outcome:
-    return registry.crashed(job.check, crash_of(error))
+def failed_check(assignment: Assignment, error: BaseException) -> Outcome:
+    if isinstance(error, UnfinishedError):
+        return Outcome.model_validate_json(error.args[0])
+    return registry.crashed(assignment.check, error)
 
 
-def blocked(job: Job, scans: Sequence[Scan]) -> Outcome | None:
-    """The outcome of a check whose reader crashed."""
-    return next((registry.crashed(job.check, each.crash) for each in scans if each.crash), None)
+def inputs_read(plan: Plan, scans: Mapping[str, Scan]) -> list[Input]:
+    by_format: dict[str, list[str]] = defaultdict(list)
+    for unit in plan.trial.units:
+        for file in scans[unit.key].files:
+            by_format[file.format].append(file.path)
+    read = [
+        Input(format=name, paths=sorted(paths, key=natural)[:_PATHS], count=len(paths))
+        for name, paths in sorted(by_format.items())
+    ]
+    return read + [Input(format="folder", paths=[path], left_aside=why) for path, why in plan.trial.left_aside[:_PATHS]]
 
 
 def _with_path_notes(plan: Plan, check: str, outcome: Outcome) -> Outcome:
@@ -103,9 +114,9 @@ def _with_path_notes(plan: Plan, check: str, outcome: Outcome) -> Outcome:
     return outcome.model_copy(update={"notes": [*notes, *outcome.notes]})
 
 
-def conclude(plan: Plan, outcomes: Mapping[str, Outcome]) -> Conclusion:
+def conclude(plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> Conclusion:
     ordered = {name: _with_path_notes(plan, name, outcomes[name]) for name in registry.CHECKS}
-    any_input = next((unit.entries[0].path for unit in plan.trial.units), None)
+    any_input = next((each.paths[0] for each in inputs if not each.left_aside), None)
     checks, findings = combine(ordered, plan.policy, plan.subject, any_input)
     verdict = Verdict(
         status=status_of(findings),
@@ -114,6 +125,9 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome]) -> Conclusion:
         findings=findings,
         incidents=[incident for outcome in ordered.values() for incident in outcome.incidents],
         differences=[row for outcome in ordered.values() for row in outcome.differences],
+        inputs=inputs,
+        trainer=ordered["health"].trainer,
+        roles=ordered["health"].roles,
         baselines=[run.url for run in plan.baselines],
         baselines_from=plan.baselines_from,
         policy=plan.policy.model_dump(mode="json"),
@@ -123,5 +137,5 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome]) -> Conclusion:
         tool_version=__version__,
     )
     figures = [outcome.figures for outcome in ordered.values()]
-    merged = {name: [item for own in figures for item in getattr(own, name)] for name in Figures.model_fields}
+    merged = {name: [item for each in figures for item in getattr(each, name)] for name in Figures.model_fields}
     return Conclusion(verdict, Figures(**merged))

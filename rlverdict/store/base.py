@@ -21,6 +21,12 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     size: int
     version: str
     modified: float
+    obstacle: str | None = None  # why it cannot be read: it may then be a folder or a link
+    foreign: str | None = None  # of a link that was not followed: why it is not part of the folder
+
+    def head(self, size: int) -> Entry:
+        """Its first bytes, of whichever version is there: a file that is no evidence may go on growing."""
+        return Entry(self.path, min(size, self.size), ANY_VERSION, self.modified, self.obstacle)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from rlverdict.errors import InputsChangedError, StoreError, UnreadableError, WriteConflictError
+from rlverdict.store import links
 from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store
 
 _CHUNK = 1 << 20
-_NOT_A_FILE = "not-a-file"
 
 
 class LocalStore(Store):
@@ -38,11 +38,11 @@ class LocalStore(Store):
     def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
         for entry in entries:
             path = os.path.join(folder, entry.path)
-            if entry.version == _NOT_A_FILE:
-                yield Blob(entry.path, 0, _refuse())
+            if entry.obstacle:
+                yield Blob(entry.path, 0, _refuse(entry.obstacle))
                 continue
             yield Blob(entry.path, entry.size, _chunks(path, entry.size), path)
-            if (now := self.stat(path)) is None or now.version != entry.version:
+            if entry.version != ANY_VERSION and ((now := self.stat(path)) is None or now.version != entry.version):
                 raise InputsChangedError(f"{path} changed while it was being read.")
 
     def write(self, url: str, data: bytes, replacing: str | None = ANY_VERSION) -> None:
@@ -77,28 +77,44 @@ class LocalStore(Store):
             os.replace(draft, url)
 
 
-def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[Entry]:
+def _walk(folder: str, prefix: str, entered: tuple[str, ...]) -> Iterator[Entry]:
+    """`entered` holds the real paths of the top folder, and of the links that were followed to get here."""
     with os.scandir(folder) as scan:
         children = [child for child in scan if not child.name.startswith(".")]
     for child in children:
-        name = os.fsencode(child.name).decode(errors="backslashreplace")
+        path = prefix + os.fsencode(child.name).decode(errors="backslashreplace")
+        if not path.endswith(child.name):
+            yield _obstacle(path, "its name is not UTF-8")
+            continue
         try:
-            status = child.stat()
-        except OSError:  # a broken link, or a file that has just been removed
-            status = None
-        if status is None or name != child.name:
-            yield Entry(prefix + name, 0, _NOT_A_FILE, 0.0)
-        elif not stat.S_ISDIR(status.st_mode):
-            yield _entry(prefix + name, status)
-        elif (real := os.path.realpath(child.path)) not in above:
-            with suppress(FileNotFoundError):
-                yield from _walk(child.path, f"{prefix}{name}/", (*above, real))
+            yield from _child(child, path, entered)
+        except FileNotFoundError:  # unless it is a link, it has just been removed
+            if child.is_symlink():
+                yield _obstacle(path, "it is a link to something that does not exist")
+        except OSError as error:
+            yield _obstacle(path, (error.strerror or "it cannot be opened").lower())
+
+
+def _child(child: os.DirEntry[str], path: str, entered: tuple[str, ...]) -> Iterator[Entry]:
+    if not stat.S_ISDIR((status := child.stat()).st_mode):
+        yield _entry(path, status)
+    elif not child.is_symlink():
+        yield from _walk(child.path, f"{path}/", entered)
+    elif why := links.why_foreign(child.name, target := os.path.realpath(child.path), entered):
+        yield Entry(path, 0, why, 0.0, foreign=why)
+    elif not links.is_listed_anyway(target, entered):
+        yield from _walk(child.path, f"{path}/", (*entered, target))
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:
+    if not stat.S_ISREG(status.st_mode):
+        return _obstacle(path, "it is no regular file")
     # The mode is in the version so that a file which was unreadable is read again after a chmod.
-    version = f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode:o}"
-    return Entry(path, status.st_size, version if stat.S_ISREG(status.st_mode) else _NOT_A_FILE, status.st_mtime)
+    return Entry(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode:o}", status.st_mtime)
+
+
+def _obstacle(path: str, why: str) -> Entry:
+    return Entry(path, 0, why, 0.0, obstacle=why)
 
 
 def _chunks(path: str, size: int) -> Iterator[bytes]:
@@ -114,9 +130,9 @@ def _chunks(path: str, size: int) -> Iterator[bytes]:
             raise UnreadableError("permission denied") from None
 
 
-def _refuse() -> Iterator[bytes]:
+def _refuse(why: str) -> Iterator[bytes]:
     yield from ()
-    raise UnreadableError("it is a broken link or no regular file, or its name is not UTF-8")
+    raise UnreadableError(why)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from rlverdict.errors import UsageError
 from rlverdict.words import printable
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+_QUERY = re.compile(r"\?.*=", re.DOTALL)  # a key may well hold a question mark alone
 
 
 def scheme(url: str) -> str:
@@ -22,7 +23,7 @@ def normal(location: str | os.PathLike[str]) -> str:
     if not text:
         raise UsageError("A location is empty.")
     match = _URL.fullmatch(text)
-    if match and (re.match(r"[^/]*[:@].*@|[^/]*@", match[2]) or "?" in match[2]):
+    if match and (re.match(r"[^/]*[:@].*@|[^/]*@", match[2]) or _QUERY.search(match[2])):
         # Not echoed: it would put the secret in a log.
         raise UsageError("A URL may hold neither credentials nor a query. Use the store's usual settings.")
     if printable(text) != text:
@@ -65,6 +66,9 @@ def relative(url: str, folder: str) -> str | None:
 
 def is_inside(url: str, root: str) -> bool:
     """Like `relative`, but a local link that leads out of `root` is outside."""
-    if not scheme(url) and not scheme(root):
-        url, root = os.path.realpath(url), os.path.realpath(root)
-    return relative(url, root) is not None
+    return relative(real(url), real(root)) is not None
+
+
+def real(url: str) -> str:
+    """With the links of a local path resolved."""
+    return url if scheme(url) else os.path.realpath(url)

@@ -45,8 +45,8 @@ class FsspecStore(Store):
     def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
         for entry in entries:
             url = locations.join(folder, entry.path)
-            yield Blob(entry.path, entry.size, _chunks(url))
-            if (now := self.stat(url)) is None or now.version != entry.version:
+            yield Blob(entry.path, entry.size, _chunks(url, entry.size))
+            if entry.version != ANY_VERSION and ((now := self.stat(url)) is None or now.version != entry.version):
                 raise InputsChangedError(f"{url} changed while it was being read.")
 
     def write(self, url: str, data: bytes, replacing: str | None = ANY_VERSION) -> None:
@@ -70,9 +70,10 @@ def _entry(path: str, info: dict[str, Any]) -> Entry:
     return Entry(path, info["size"], str(version), modified)
 
 
-def _chunks(url: str) -> Iterator[bytes]:
+def _chunks(url: str, size: int) -> Iterator[bytes]:
     with _opened(url) as (fs, path), suppress(FileNotFoundError), fs.open(path, "rb") as file:
-        while chunk := file.read(8 << 20):
+        while size > 0 and (chunk := file.read(min(size, 8 << 20))):
+            size -= len(chunk)
             yield chunk
 
 

@@ -126,8 +126,9 @@ class S3Store(Store):
 
     async def _get(self, folder: str, entry: Entry, start: int) -> bytes:
         url, end = locations.join(folder, entry.path), min(start + _RANGE, entry.size)
+        pin = {} if entry.version == ANY_VERSION else {"IfMatch": entry.version}
         try:
-            reply = await self._request("get_object", url, IfMatch=entry.version, Range=f"bytes={start}-{end - 1}")
+            reply = await self._request("get_object", url, **pin, Range=f"bytes={start}-{end - 1}")
         except (_MissingError, WriteConflictError):
             raise InputsChangedError(f"{url} was replaced or removed while it was being read.") from None
         body: bytes = reply["Body"]

@@ -42,6 +42,8 @@ class ListedView(View):
                 self._contents[locations.join(self._root, blob.path)] = b"".join(blob.chunks)
 
     def walk(self, url: str) -> list[Entry] | None:
+        if not locations.scheme(url):
+            return super().walk(url)  # which links are followed depends on where the listing starts
         if (path := locations.relative(url, self._root)) is None:
             if url not in self._outside:
                 self._outside[url] = super().walk(url)

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgspec
 
@@ -14,8 +15,9 @@ from rlverdict.checks.inputs import CHECK_CRASHED
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.evidence import limits
 from rlverdict.plan import discovery, policy_file
-from rlverdict.plan.inputs import OUT_FOLDER
+from rlverdict.plan.outputs import OUT_FOLDER
 from rlverdict.plan.plan import OutsideRootError, make_plan
+from rlverdict.plan.probe import holds_evidence
 from rlverdict.plan.request import Request
 from rlverdict.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
 from rlverdict.policy import LATEST_PASSING
@@ -46,7 +48,9 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     view, now = ListedView(root, entries), time.time()
     if policy:
         policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
-    found = {locations.join(root, trial.path): trial for trial in discovery.trials(entries)}
+    found = {
+        locations.join(root, trial.path): trial for trial in discovery.trials(entries, partial(holds_evidence, root))
+    }
     view.prefetch(map(verdict_url, found), VERDICT_BYTES)
     view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
@@ -57,6 +61,13 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
         else:
             candidates.append(
                 Candidate(request, Row(trial.path, "running", "It has no _SUCCESS file, and changed recently."))
+            )
+    # A folder that cannot be listed may hold trials. Within a trial, it is a gap of that trial's.
+    for entry in entries:
+        url = locations.join(root, entry.path)
+        if entry.obstacle and "permission" in entry.obstacle and not any(locations.relative(url, t) for t in found):
+            candidates.append(
+                Candidate(Request(url), Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}."))
             )
     return Survey(root, candidates)
 

@@ -2,61 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 from rlverdict.checks import inputs
+from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.metrics.holes import holes
-from rlverdict.checks.rule import Breach, Rule
-from rlverdict.evidence import names
-from rlverdict.evidence.curves import Curve
+from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.evidence import progress
 from rlverdict.evidence.events import Reconfigure
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import MetricFile
-from rlverdict.verdict import Citation
+from rlverdict.evidence.metric_holes import steps_of
+from rlverdict.evidence.run import METRIC_KINDS
 from rlverdict.words import counted
-
-
-def _training_curves(run: Run) -> list[Curve]:
-    """The curves on the optimizer's own axis of steps."""
-    curves = [curve for curve in run.curves if not names.key(curve.name).startswith(("ray/", "system"))]
-    own = [curve for curve in curves if curve.is_named(["train/*"])] if run.curves.from_events else []
-    return own or [curve for curve in curves if not names.is_system(curve.name)] or curves
-
-
-def _reached(run: Run) -> Iterator[tuple[int, Citation, int | None]]:
-    states = [
-        (file.reached_step, Citation(path=file.path), None)
-        for file in run.metric_files
-        if file.reached_step is not None
-    ]
-    other_axis = {file.path for file in run.metric_files if states and _counts_log_calls(file)}
-    for curve in _training_curves(run):
-        step = int(curve.steps[-1])
-        if (where := curve.cite(step)).path not in other_axis:
-            yield step, where, curve.rollout_at(step)
-    yield from states
-
-
-def _counts_log_calls(file: MetricFile) -> bool:
-    """W&B's `_step` goes up with each call of its logger, so it can be far ahead of the trainer's own step."""
-    columns = {names.key(name) for block in file.blocks for name in block.names}
-    return "_step" in columns and columns.isdisjoint(("step", "global_step"))
-
-
-def _plan(facts: Health) -> tuple[int, str, list[Citation]] | None:
-    """The number of the last step, who says so, and where."""
-    run = facts.run
-    if facts.policy.health.planned_steps is not None:
-        return facts.policy.health.planned_steps, "the policy", []
-    if states := [file for file in run.metric_files if file.planned_step]:
-        latest = max(states, key=lambda file: file.reached_step or 0)
-        return latest.planned_step or 0, "its trainer state", [Citation(path=latest.path)]
-    if run.config and run.config.total_steps:
-        # AReaL counts from 0, so its last step is one less than the total.
-        from_one = min((curve.steps[0] for curve in _training_curves(run)), default=0) == 1
-        return run.config.total_steps - (not from_one), run.config.path, [Citation(path=run.config.path)]
-    return None
 
 
 @Rule(
@@ -68,29 +24,49 @@ def _plan(facts: Health) -> tuple[int, str, list[Citation]] | None:
     action="Read the end of the job's log.",
     tuning="`[health] planned_steps` is the number of the last step, and overrides the trainer's own plan.",
 )
-def stopped_early(facts: Health) -> list[Breach] | None:
-    run = facts.run
-    if not (plan := _plan(facts)) or not (reached := max(_reached(run), key=lambda each: each[0], default=None)):
-        return None
-    (planned, source, cited), (last, where, rollout) = plan, reached
-    if any(hole.steps(curve)[1] >= planned for hole in holes(run) for curve in _training_curves(run)):
-        return None  # the last steps were taken, and the lack of their metrics is a gap of its own
-    if last >= planned:
-        return []
-    gap = inputs.metrics_gap([run], any(curve.steps[-1] >= planned for curve in run.curves.set_aside))
-    message = f"The run ends at step {last}, but {source} plans for it to reach step {planned}."
-    return [Breach(message, [where, *cited], step=last, rollout=rollout, count=planned - last, explained_by=gap)]
+def stopped_early(facts: Health) -> Result:
+    run, demanded = facts.run, facts.policy.health.planned_steps
+    plan = progress.planned(run) if demanded is None else progress.Planned(demanded, "the policy", [])
+    if not plan or not (end := progress.reached(run)):
+        return NOTHING_TO_JUDGE
+    if end.step + end.unlogged + plan.slack >= plan.step:
+        return Result(1)
+    curves = progress.training_curves(run)
+    holes = [
+        *run.unreadable(*METRIC_KINDS),
+        *run.ambiguous(lambda curve: curve.steps[-1] >= plan.step),
+        *(hole for hole in run.metric_holes if any(steps_of(hole, curve)[1] >= plan.step for curve in curves)),
+    ]
+    message = f"The run ends at step {end.step}, but {plan.by} plans for it to reach step {plan.step}."
+    cited, short = [end.where, *plan.where], plan.step - end.step
+    return Result(1, [Breach(message, cited, step=end.step, rollout=end.rollout, count=short, excused_by=holes)])
+
+
+@inputs.STARTS_LATE
+def starts_late(facts: Health) -> Result:
+    """An event log that starts late is an incident on the timeline."""
+    curves = facts.run.curves.in_role("loss", "grad_norm", "reward") or progress.training_curves(facts.run)
+    if not curves or facts.run.curves.from_events:
+        return NOTHING_TO_JUDGE
+    curve = min(curves, key=lambda curve: curve.steps[0])
+    first = curve.steps[:1]
+    if len(curve.steps) < 2 or first[0] <= 2 * curve.interval + 1:
+        return Result(1)
+    message = f"The metrics begin at step {first[0]}. The steps before it are not in the trial, and are not judged."
+    return Result(1, [replace(at_steps(curve, first, message), metric=None)])
 
 
 @inputs.LIMIT_UNUSED
-def limit_unused(facts: Health) -> list[Breach] | None:
+def limit_unused(facts: Health) -> Result:
     run, policy, breaches = facts.run, facts.policy, []
-    gap = inputs.metrics_gap([run])
-    if policy.health.planned_steps is not None and not any(_reached(run)):
-        breaches.append(inputs.unused("planned_steps", "the trial has no metrics", gap=gap))
+    unread = run.unreadable(*METRIC_KINDS)
+    if policy.health.planned_steps is not None and not progress.reached(run):
+        breaches.append(
+            inputs.unused("planned_steps", "the trial has no metrics", excused_by=[*unread, *run.ambiguous()])
+        )
     if policy.recovery.min_healings and not run.logs:
-        breaches.append(inputs.unused("min_healings", "the trial has no event log", gap=gap))
-    return breaches
+        breaches.append(inputs.unused("min_healings", "the trial has no event log", excused_by=unread))
+    return Result(0, breaches)
 
 
 @Rule(
@@ -102,14 +78,13 @@ def limit_unused(facts: Health) -> list[Breach] | None:
     action="Read the injector's log, and the crashes on the timeline.",
     tuning="`[recovery] min_healings`; at 0 the rule is off.",
 )
-def too_few_healings(facts: Health) -> list[Breach] | None:
+def too_few_healings(facts: Health) -> Result:
     run, wanted = facts.run, facts.policy.recovery.min_healings
     if not wanted or not run.logs:
-        return None
+        return NOTHING_TO_JUDGE
     healings = [event for log in run.logs for event in log.of(Reconfigure) if event.healed]
     if len(healings) >= wanted:
-        return []
-    gap = inputs.UNREADABLE if run.unreadable("events") else None
+        return Result(1)
     message = f"The policy demands {counted(wanted, 'healing')}, but the log shows {len(healings) or 'none'}."
     evidence = list(map(run.cite, healings or run.logs[0].events[-1:]))
-    return [Breach(message, evidence, count=wanted - len(healings), explained_by=gap)]
+    return Result(1, [Breach(message, evidence, count=wanted - len(healings), excused_by=run.unreadable("events"))])

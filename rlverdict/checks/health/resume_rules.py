@@ -8,8 +8,7 @@ import numpy as np
 
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.rule import Breach, Rule
-from rlverdict.evidence import names
+from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.evidence.curves import NO_ROLLOUT, Curve
 from rlverdict.verdict import Citation
 from rlverdict.words import apart, counted, span
@@ -25,7 +24,7 @@ from rlverdict.words import apart, counted, span
     causes="The data loader's position or shuffle seed is not in the checkpoint.",
     action="Save and restore the loader's state. It is harmless if an epoch happened to end just there.",
 )
-def data_replayed(facts: Health) -> list[Breach] | None:
+def data_replayed(facts: Health) -> Result:
     breaches, were_new = [], True
     first_seen: dict[int, str] = {}
     for rows in facts.rollouts if facts.restarts else ():
@@ -45,7 +44,7 @@ def data_replayed(facts: Health) -> list[Breach] | None:
             )
         were_new = are_new
         first_seen |= dict.fromkeys(prompts.difference(old), path)
-    return breaches or None
+    return Result(len(facts.rollouts) if facts.restarts else 0, breaches)
 
 
 @Rule(
@@ -56,17 +55,17 @@ def data_replayed(facts: Health) -> list[Breach] | None:
     causes="The loader's position was saved after prefetching, and what was in flight was lost with the job.",
     action="Save the position of the last sample that was trained, or save the buffer too.",
 )
-def data_skipped(facts: Health) -> list[Breach] | None:
-    indexed = [(rows, own) for rows in facts.rollouts if (own := sorted(set(rows["number"].drop_nulls())))]
-    if not facts.restarts or any(own[-1] - own[0] >= len(own) for _, own in indexed):
-        return None
+def data_skipped(facts: Health) -> Result:
+    indexed = [(rows, indices) for rows in facts.rollouts if (indices := sorted(set(rows["number"].drop_nulls())))]
+    if not facts.restarts or any(indices[-1] - indices[0] >= len(indices) for _, indices in indexed):
+        return NOTHING_TO_JUDGE
     breaches = []
     for (earlier, before), (rows, after) in pairwise(indexed):
         number = rows["rollout"][0]
         if number != earlier["rollout"][0] + 1 or after[0] <= before[-1] + 1:
             continue
         if number not in facts.restarts:
-            return None  # this trainer leaves holes anyway, as dynamic sampling does
+            return NOTHING_TO_JUDGE  # this trainer leaves holes anyway, as dynamic sampling does
         skipped = range(before[-1] + 1, after[0])
         breaches.append(
             Breach(
@@ -78,7 +77,7 @@ def data_skipped(facts: Health) -> list[Breach] | None:
                 samples=skipped[:100],
             )
         )
-    return breaches or None
+    return Result(len(indexed), breaches)
 
 
 @Rule(
@@ -89,9 +88,9 @@ def data_skipped(facts: Health) -> list[Breach] | None:
     causes="The scheduler's state is not in the checkpoint, or the number of steps was changed.",
     action="Restore the scheduler together with the optimizer.",
 )
-def lr_jump(facts: Health) -> list[Breach] | None:
+def lr_jump(facts: Health) -> Result:
     breaches = []
-    for curve in facts.run.curves.named(names.LEARNING_RATES):
+    for curve in facts.run.curves.in_role("learning_rate"):
         steps, rates = curve.steps, curve.values
         for place in _restart_places(curve, facts):
             before, after = float(rates[place - 1]), float(rates[place])
@@ -104,25 +103,17 @@ def lr_jump(facts: Health) -> list[Breach] | None:
                     " where the job resumed."
                 )
                 breaches.append(at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1])))
-    return breaches or None
+    return Result(len(facts.run.curves.in_role("learning_rate")), breaches)
 
 
 def _restart_places(curve: Curve, facts: Health) -> list[int]:
     """The places in the curve at which a new job's points begin."""
-    steps, rollouts = curve.steps, curve.rollouts()
-    places = set()
-    if not facts.run.curves.from_events:
-        # A job starts a new file, or writes steps of the old one again.
-        for part in curve.parts:
-            again = part.steps[1:][part.steps[1:] <= part.steps[:-1]]
-            new_file = (
-                []
-                if part.path == curve.parts[0].path
-                else [min(p.steps[0] for p in curve.parts if p.path == part.path)]
-            )
-            places.update(np.searchsorted(steps, [*again, *new_file]).tolist())
-    if (rollouts != NO_ROLLOUT).all():
-        places.update(np.searchsorted(rollouts, list(facts.restarts)).tolist())
-    elif len(steps) == len(facts.rollouts):  # one step a rollout
-        places.update(i for i, rows in enumerate(facts.rollouts) if rows["rollout"][0] in facts.restarts)
+    steps, rollouts, places = curve.steps, curve.rollouts(), set()
+    for restart in facts.run.restarts:
+        if restart.rollout is not None and (rollouts != NO_ROLLOUT).all():
+            places.add(int(np.searchsorted(rollouts, restart.rollout)))
+        elif restart.step is not None:
+            places.add(int(np.searchsorted(steps, restart.step)))
+        elif len(steps) == len(facts.rollouts):  # one step a rollout
+            places.update(i for i, rows in enumerate(facts.rollouts) if rows["rollout"][0] == restart.rollout)
     return sorted(place for place in places if 0 < place < len(steps))

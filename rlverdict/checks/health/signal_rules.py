@@ -7,12 +7,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.rule import Breach, Rule, Unchecked
-from rlverdict.evidence import names
-from rlverdict.evidence.curves import Curve
+from rlverdict.checks.rule import Result, Rule
 from rlverdict.words import number
 
 _SHORT_RUN = 5
@@ -36,12 +33,12 @@ def _final_stretch(holds: NDArray[np.bool_]) -> int:
     action="Read a few completions from the first such step, with their rewards.",
     tuning="`[health] no_signal_after`.",
 )
-def no_signal(facts: Health) -> list[Breach] | None:
+def no_signal(facts: Health) -> Result:
     curves, enough = facts.run.curves, facts.policy.health.no_signal_after
     breaches, could_fail, flowing = [], False, set()
-    gradients = curves.named(names.GRADIENT_NORMS)
-    gradient_is_ambiguous = any(curve.is_named(names.GRADIENT_NORMS) for curve in curves.set_aside)
-    for curve in (*gradients, *curves.named(names.REWARDS)):
+    gradients = curves.in_role("grad_norm")
+    unknown = facts.run.ambiguous(lambda curve: curve.role == "grad_norm")
+    for curve in (*gradients, *curves.in_role("reward")):
         is_gradient = any(curve is gradient for gradient in gradients)
         steps, values = curve.finite()
         start = _final_stretch(values == 0)
@@ -60,9 +57,9 @@ def no_signal(facts: Health) -> list[Breach] | None:
             )
             remark = " Gradients do flow, as in distillation or SFT." if only_warns else ""
             breach = at_steps(curve, steps[start:], f"{what} {when}.{remark}", only_warns=only_warns)
-            may_flow = not (is_gradient or start or only_warns) and gradient_is_ambiguous
-            breaches.append(replace(breach, explained_by=inputs.AMBIGUOUS if may_flow else None))
-    return breaches if could_fail else Unchecked(breaches)
+            may_flow = not (is_gradient or start or only_warns)
+            breaches.append(replace(breach, excused_by=unknown if may_flow else ()))
+    return Result(could_fail, breaches)
 
 
 @Rule(
@@ -74,10 +71,10 @@ def no_signal(facts: Health) -> list[Breach] | None:
     action="A gap from the first step points to configuration; one that grows points to the weight sync.",
     tuning="`[health.gap_limits]` overrides a limit or adds a metric.",
 )
-def logprob_gap(facts: Health) -> list[Breach] | None:
+def logprob_gap(facts: Health) -> Result:
     breaches, judged = [], False
     for curve in facts.run.curves:
-        if (limit := _limit(curve, facts)) is None:
+        if (limit := curve.gap_limit(facts.policy.health.gap_limits)) is None:
             continue
         steps, values = curve.finite()
         if not values.any():  # a trainer that reuses the engine's probabilities logs 0, which proves nothing
@@ -93,9 +90,4 @@ def logprob_gap(facts: Health) -> list[Breach] | None:
                 f" over its limit of {number(limit)}."
             )
             breaches.append(at_steps(curve, steps[start:][over[start:]], message))
-    return breaches if judged else None
-
-
-def _limit(curve: Curve, facts: Health) -> float | None:
-    limits = [*facts.policy.health.gap_limits.items(), *names.GAP_LIMITS.items()]
-    return next((limit for glob, limit in limits if curve.is_named([glob])), None)
+    return Result(judged, breaches)

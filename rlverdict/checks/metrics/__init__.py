@@ -24,6 +24,7 @@ CHECK = Check(
         evidence_rules.no_baseline_yet,
         policy_rules.setting_unused,
     ),
+    depends_on=facts.depends_on,
     describe=summary.describe,
     needs=(
         "Needs a loss, a gradient norm, a bound or a baseline. Metrics are read from the event log, TensorBoard,"

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.comparison import Comparison
 from rlverdict.checks.metrics.facts import Compared, Pair
-from rlverdict.checks.metrics.holes import explained
-from rlverdict.checks.rule import Breach, Rule
-from rlverdict.evidence import names
+from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.evidence.curves import Curve, Integers
+from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.metric_holes import steps_of
+from rlverdict.evidence.run import METRIC_KINDS, Run
 from rlverdict.verdict import Citation
 from rlverdict.words import apart, counted, listed, named, span
 
@@ -32,7 +34,7 @@ from rlverdict.words import apart, counted, listed, named, span
         ' need `mode = "window"` or `"band"`.'
     ),
 )
-def mismatch(facts: Compared) -> list[Breach] | None:
+def mismatch(facts: Compared) -> Result:
     breaches = []
     for pair in facts.pairs.values():
         if pair.trial and (comparison := pair.comparison) and len(steps := comparison.disagreeing):
@@ -40,7 +42,7 @@ def mismatch(facts: Compared) -> list[Breach] | None:
             cited = [curve.cite(first) for _, curve in pair.baselines if first in curve.steps]
             breach = at_steps(pair.trial, steps, _mismatch(pair, comparison, facts.policy.mode), *cited)
             breaches.append(replace(breach, metric=pair.name))
-    return breaches if facts.points else None
+    return Result(facts.points, breaches)
 
 
 def _mismatch(pair: Pair, comparison: Comparison, mode: str) -> str:
@@ -70,35 +72,43 @@ def _mismatch(pair: Pair, comparison: Comparison, mode: str) -> str:
     action="Find what stopped logging it. If only its name changed, rename it in the policy.",
     tuning="`[metrics] required`, `exclude` and `[metrics.rename]`.",
 )
-def missing(facts: Compared) -> list[Breach] | None:
+def missing(facts: Compared) -> Result:
     trial, required = facts.trial, facts.policy.required
     if required is None:
         required = ["train/loss", "train/grad_norm"] if trial.curves.from_events and facts.subject.baselines else []
     absent = [pair for pair in facts.pairs.values() if not pair.trial]
+    unread = trial.unreadable(*METRIC_KINDS)
     breaches = [
         Breach(
             f"The baseline has the metric {pair.name}, but the trial does not.",
             [curve.cite(curve.steps[0]) for _, curve in pair.baselines],
             metric=pair.name,
             model=pair.baselines[0][1].model,
+            excused_by=[*unread, *_holes_over(pair.baselines[0][1], trial)],
         )
         for pair in absent
-        if not _only_in_holes(facts, pair.baselines[0][1])
     ]
-    known = [*(c.name for c in trial.curves), *(n for _, n in trial.curves.ambiguous), *(p.name for p in absent)]
+    known = [
+        *trial.curves,
+        *(curve for curve, _ in trial.curves.ambiguous.values()),
+        *(p.baselines[0][1] for p in absent),
+    ]
     searched = [Citation(path=curve.parts[0].path) for curve in trial.curves][:1]
+    excuses = unread if trial.curves.from_events else [*unread, *trial.metric_holes]
     breaches += [
-        Breach(f"The metric {name} is required, but the trial does not have it.", searched, metric=name)
+        Breach(
+            f"The metric {name} is required, but the trial does not have it.", searched, metric=name, excused_by=excuses
+        )
         for name in required
-        if not any(names.matches(have, [name]) for have in known)
+        if not any(curve.is_named([name]) for curve in known)
     ]
-    breaches = [replace(breach, explained_by=inputs.metrics_gap([trial])) for breach in breaches]
-    return breaches if breaches or facts.policy.required else None
+    return Result(len(facts.policy.required or ()) + len(absent) + facts.points, breaches)
 
 
-def _only_in_holes(facts: Compared, baseline: Curve) -> bool:
-    bare = [n for hole in facts.holes if hole.run is facts.trial for n in range(hole.first, hole.last + 1)]
-    return bool(bare) and bool(np.isin(baseline.rollouts(), bare).all())
+def _holes_over(baseline: Curve, trial: Run) -> list[Hole]:
+    """The trial's holes, if they cover every rollout at which the baseline has the metric."""
+    bare = [number for hole in trial.metric_holes for number in hole.rollouts]
+    return trial.metric_holes if np.isin(baseline.rollouts(), bare).all() else []
 
 
 @Rule(
@@ -113,42 +123,53 @@ def _only_in_holes(facts: Compared, baseline: Curve) -> bool:
     action="See whether the job finished. Compare runs of one length and one logging interval.",
     tuning='`mode = "window"` lets the trial be the longer run.',
 )
-def steps_differ(facts: Compared) -> list[Breach] | None:
-    found = [side for pair in facts.pairs.values() for side in _one_sided(facts, pair) if len(side[1])]
-    if not found:
-        return None
-    # The steps of a baseline's curve are those that the trial lacks, and the other way round.
-    gaps = {True: inputs.metrics_gap([facts.trial]), False: inputs.metrics_gap(facts.subject.baselines)}
-    by_gap = {gap: [side for side in found if gaps[bool(side[0].baseline)] is gap] for gap in gaps.values()}
-    return [replace(_lacking(sides), explained_by=gap) for gap, sides in by_gap.items() if sides]
+def steps_differ(facts: Compared) -> Result:
+    groups: dict[tuple[Hole, ...], list[_OneSided]] = defaultdict(list)
+    for pair in facts.pairs.values():
+        for side in _one_sided(facts, pair):
+            groups[side.excused_by].append(side)
+    return Result(facts.points, [replace(_lacking(sides), excused_by=holes) for holes, sides in groups.items()])
 
 
-def _lacking(found: list[tuple[Curve, Integers]]) -> Breach:
-    steps = np.unique(np.concatenate([own for _, own in found]))
-    curve, own = min(found, key=lambda side: side[1][0])
+class _OneSided(NamedTuple):
+    curve: Curve
+    steps: Integers  # that the other side lacks
+    excused_by: tuple[Hole, ...]
+
+
+def _lacking(found: list[_OneSided]) -> Breach:
+    steps = np.unique(np.concatenate([side.steps for side in found]))
+    curve, earliest, _ = min(found, key=lambda side: side.steps[0])
     lacking, having = ("trial", "baseline") if curve.baseline else ("baseline", "trial")
-    metrics = list(dict.fromkeys(curve.name for curve, _ in found))
-    message = f"The {lacking} lacks {named('step', own.tolist())} of {curve.name}, which the {having} has."
+    metrics = list(dict.fromkeys(side.curve.name for side in found))
+    message = f"The {lacking} lacks {named('step', earliest.tolist())} of {curve.name}, which the {having} has."
     if len(metrics) > 1:
         message += f" In all, {counted(len(steps), 'step')} of {listed(metrics, 3)} cannot be compared."
     only = metrics[0] if len(metrics) == 1 else None
-    return replace(at_steps(curve, own, message), count=len(steps), last_step=int(steps[-1]), metric=only)
+    return replace(at_steps(curve, earliest, message), count=len(steps), last_step=int(steps[-1]), metric=only)
 
 
-def _one_sided(facts: Compared, pair: Pair) -> Iterator[tuple[Curve, Integers]]:
-    """A curve, and its steps that the other side lacks outside its reported holes."""
+def _one_sided(facts: Compared, pair: Pair) -> Iterator[_OneSided]:
     if pair.trial is None:
         return
-    own, theirs = pair.trial.steps, [curve.steps for _, curve in pair.baselines]
-    if all(np.array_equal(own, steps) for steps in theirs):
+    ours, theirs = pair.trial.steps, [curve.steps for _, curve in pair.baselines]
+    if all(np.array_equal(ours, steps) for steps in theirs):
         return
     due = reduce(np.intersect1d if facts.policy.mode == "band" else np.union1d, theirs)
-    lacking = np.setdiff1d(due if facts.policy.mode == "step" else due[-facts.policy.window :], own)
-    lacking = lacking[~explained(lacking, pair.trial, facts.trial, facts.holes)]
+    lacking = np.setdiff1d(due if facts.policy.mode == "step" else due[-facts.policy.window :], ours)
     for _, curve in pair.baselines:
-        yield curve, np.intersect1d(lacking, curve.steps)
+        yield from _by_hole(curve, np.intersect1d(lacking, curve.steps), [(facts.trial, pair.trial)])
     if facts.policy.mode == "step":
-        extra = np.setdiff1d(own, np.concatenate(theirs))
-        for run, curve in pair.baselines:
-            extra = extra[~explained(extra, curve, run, facts.holes)]
-        yield pair.trial, extra
+        yield from _by_hole(pair.trial, np.setdiff1d(ours, np.concatenate(theirs)), pair.baselines)
+
+
+def _by_hole(having: Curve, steps: Integers, lacking: list[tuple[Run, Curve]]) -> Iterator[_OneSided]:
+    """The steps that lie in each hole of the runs that lack them, and then the rest."""
+    for run, curve in lacking:
+        for hole in (hole for hole in run.metric_holes if curve.model in (None, hole.model)):
+            first, last = steps_of(hole, curve)
+            if (inside := (steps >= first) & (steps <= last)).any():
+                yield _OneSided(having, steps[inside], (hole,))
+                steps = steps[~inside]
+    if len(steps):
+        yield _OneSided(having, steps, tuple(hole for run, _ in lacking for hole in run.unreadable(*METRIC_KINDS)))

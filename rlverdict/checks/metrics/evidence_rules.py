@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
-from rlverdict.checks import inputs
+from rlverdict.checks.hole_breach import over_rollouts, rollouts_of
 from rlverdict.checks.metrics import band
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.rule import Breach, Rule, Unchecked
+from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.run import METRIC_KINDS, Run
 from rlverdict.policy import LATEST_PASSING
-from rlverdict.words import counted, listed, span
+from rlverdict.words import counted
 
 
 @Rule(
@@ -21,25 +21,26 @@ from rlverdict.words import counted, listed, span
     action="Check the baseline's location and the globs. For runs of two trainers, rename their metrics.",
     tuning="`[metrics] include`, `exclude` and `[metrics.rename]`.",
 )
-def nothing_compared(facts: Compared) -> list[Breach] | None:
+def nothing_compared(facts: Compared) -> Result:
     runs = facts.subject.baselines
-    empty: dict[Rule | None, list[str | None]] = defaultdict(list)
-    for run in runs:
-        if not run.curves.by_key:
-            empty[inputs.metrics_gap([run], bool(run.curves.ambiguous))].append(run.baseline)
-    if empty:
-        return [
-            Breach(f"Nothing was compared with the baseline {listed(urls)}: it has no metrics.", explained_by=gap)
-            for gap, urls in empty.items()
+    if empty := [run for run in runs if not run.curves.by_key]:
+        breaches = [
+            Breach(f"Nothing was compared with the baseline {run.baseline}: it has no metrics.", excused_by=_holes(run))
+            for run in empty
         ]
+        return Result(len(runs), breaches)
     if not runs or facts.points or facts.too_short:
-        return None
-    gap = inputs.metrics_gap([facts.trial, *runs], any(run.curves.ambiguous for run in (facts.trial, *runs)))
-    if facts.pairs or gap:
+        return Result(len(runs))
+    holes = [hole for run in facts.runs for hole in _holes(run)]
+    if facts.pairs or holes:
         why = "trial and baseline have no finite value of one metric at one step"
     else:
         why = "no metric of the baseline is among those that the policy includes"
-    return [Breach(f"Nothing was compared: {why}.", explained_by=gap)]
+    return Result(len(runs), [Breach(f"Nothing was compared: {why}.", excused_by=holes)])
+
+
+def _holes(run: Run) -> list[Hole]:
+    return [*run.unreadable(*METRIC_KINDS), *run.ambiguous()]
 
 
 @Rule(
@@ -53,20 +54,17 @@ def nothing_compared(facts: Compared) -> list[Breach] | None:
     causes="The cell that logs metrics died at that moment, or its file was not uploaded whole.",
     action="Upload the whole events folder, or read that cell's own log.",
 )
-def evidence_incomplete(facts: Compared) -> list[Breach] | None:
-    return [
-        Breach(
-            f"The {'baseline' if hole.run.baseline else 'trial'} lacks train/* metrics of"
-            f" {span('rollout', hole.first, hole.last)}, which was trained.",
-            [hole.run.cite(r.step_end) for r in [hole.log.rollouts.get(hole.first)] if r and r.step_end],
-            step=hole.first,
-            last_step=hole.last,
-            rollout=hole.first,
-            count=hole.last - hole.first + 1,
-            model=hole.log.model,
+def evidence_incomplete(facts: Compared) -> Result:
+    breaches = [
+        over_rollouts(
+            [hole],
+            f"The {'baseline' if hole.baseline else 'trial'} lacks {hole.why} of {rollouts_of([hole])},"
+            " which was trained.",
         )
-        for hole in facts.holes
+        for run in facts.runs
+        for hole in run.metric_holes
     ]
+    return Result(sum(len(log.rollouts) for run in facts.runs for log in run.logs), breaches)
 
 
 @Rule(
@@ -77,19 +75,16 @@ def evidence_incomplete(facts: Compared) -> list[Breach] | None:
     causes="Too few baselines were given, or some of them lack the metrics.",
     action='Give three or more runs that differ only by seed, or use `mode = "window"` with a tolerance.',
 )
-def noise_unknown(facts: Compared) -> list[Breach] | None:
+def noise_unknown(facts: Compared) -> Result:
     if facts.policy.mode != "band":
-        return None
+        return NOTHING_TO_JUDGE
     if (count := len(facts.usable_baselines)) < band.MIN_BASELINES:
-        return [
-            Breach(
-                f"Noise cannot be estimated from {counted(count, 'baseline')}: band mode needs {band.MIN_BASELINES}."
-            )
-        ]
+        why = f"from {counted(count, 'baseline')}: band mode needs {band.MIN_BASELINES}"
+        return Result(count, [Breach(f"Noise cannot be estimated {why}.")])
     if facts.too_short and not facts.points:
         why = f"no metric has {band.MIN_POINTS} steps that the trial and {band.MIN_BASELINES} baselines share"
-        return [Breach(f"Noise cannot be estimated: {why}.")]
-    return None
+        return Result(count, [Breach(f"Noise cannot be estimated: {why}.")])
+    return Result(count)
 
 
 @Rule(
@@ -101,9 +96,9 @@ def noise_unknown(facts: Compared) -> list[Breach] | None:
     action="Nothing, for a first trial. Otherwise run `rlverdict sweep`, which checks trials in order.",
     tuning="Make it a gap under `[rules]` if no trial may pass uncompared.",
 )
-def no_baseline_yet(facts: Compared) -> list[Breach] | None:
+def no_baseline_yet(facts: Compared) -> Result:
     if LATEST_PASSING not in facts.subject.policy.baseline or facts.subject.baselines:
-        return None
-    return Unchecked(
-        [Breach("No earlier trial of this experiment has passed, so there is no baseline to compare with.")]
+        return NOTHING_TO_JUDGE
+    return Result(
+        0, [Breach("No earlier trial of this experiment has passed, so there is no baseline to compare with.")]
     )

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 from rlverdict.checks.metrics import band
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, by_step, joined, last_window
-from rlverdict.checks.metrics.holes import Hole, holes
 from rlverdict.checks.rule import Subject
-from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve, Key
-from rlverdict.evidence.run import Run
+from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.run import METRIC_KINDS, Run
 from rlverdict.policy import Metrics
+from rlverdict.trainers import names
+
+_VITAL = ("loss", "other_loss", "preference_loss", "grad_norm", "engine_gap")
 
 
 @dataclass
@@ -31,7 +33,6 @@ class Pair:
 @dataclass
 class Compared:
     subject: Subject
-    holes: list[Hole]
     pairs: dict[Key, Pair] = field(default_factory=dict)
     too_short: list[str] = field(default_factory=list)  # for band mode
 
@@ -52,29 +53,45 @@ class Compared:
         return sum(pair.comparison.points for pair in self.pairs.values() if pair.comparison)
 
     @property
-    def vital_globs(self) -> tuple[str, ...]:
-        """The metrics in which a non-finite value is an error even without a baseline."""
-        return (*names.LOSSES, *names.GRADIENT_NORMS, *names.GAP_LIMITS, *self.subject.policy.health.gap_limits)
+    def runs(self) -> list[Run]:
+        return [self.trial, *self.subject.baselines]
 
-    def is_compared(self, name: str) -> bool:
-        runs, policy = [self.trial, *self.subject.baselines], self.policy
-        if not self.subject.baselines or names.matches(name, policy.exclude):
+    def is_vital(self, curve: Curve) -> bool:
+        """Whether a value that is not finite is an error even without a baseline."""
+        return curve.role in _VITAL or curve.is_named(self.subject.policy.health.gap_limits)
+
+    def is_compared(self, curve: Curve) -> bool:
+        if not self.subject.baselines or curve.is_named(self.policy.exclude):
             return False
-        if policy.include is not None:
-            return names.matches(name, policy.include)
-        if any(run.curves.from_events for run in runs):
-            return names.matches(name, ["train/*"])
-        return not names.is_system(name)
+        if self.policy.include is not None:
+            return curve.is_named(self.policy.include)
+        if any(run.curves.from_events for run in self.runs):
+            return curve.is_named(["train/*"]) or any(_is_logged_training(run, curve) for run in self.runs)
+        return not names.is_system(curve.name)
+
+
+def _is_logged_training(run: Run, curve: Curve) -> bool:
+    """A file's `loss` is the event log's `train/loss`."""
+    logged = run.curves.by_key.get((curve.model, names.flat(curve.name)))
+    return logged is not None and logged.is_named(["train/*"])
+
+
+def depends_on(facts: Compared) -> list[Hole]:
+    def matters(curve: Curve) -> bool:
+        demanded = [*facts.policy.bounds, *(facts.policy.required or ())]
+        return bool(curve.role) or facts.is_compared(curve) or curve.is_named(demanded)
+
+    return [hole for run in facts.runs for hole in (*run.file_holes(*METRIC_KINDS), *run.ambiguous(matters))]
 
 
 def prepare(subject: Subject) -> Compared:
-    facts = Compared(subject, [hole for run in (subject.trial, *subject.baselines) for hole in holes(run)])
-    own, policy = subject.trial.curves, facts.policy
+    facts = Compared(subject)
+    policy = facts.policy
     set_aside = {key for run in (subject.trial, *subject.baselines) for key in run.curves.ambiguous}
     for run in subject.baselines:
         for key, curve in run.curves.by_key.items():
-            if key not in set_aside and facts.is_compared(curve.name):
-                new = Pair(own.by_key.get(key), [], Slack.of(curve.name, policy))
+            if key not in set_aside and facts.is_compared(curve):
+                new = Pair(_counterpart(subject.trial, key, curve), [], Slack.of(curve.name, policy))
                 facts.pairs.setdefault(key, new).baselines.append((run, curve))
     shared = [(pair, pair.trial) for pair in facts.pairs.values() if pair.trial]
     for pair, trial in shared:
@@ -88,3 +105,9 @@ def prepare(subject: Subject) -> Compared:
         elif len(table):
             pair.comparison = by_step(table, pair.slack)
     return facts
+
+
+def _counterpart(trial: Run, key: Key, curve: Curve) -> Curve | None:
+    """A run that has two spellings of a name keys each by its own, so the other run's key may be either."""
+    found = trial.curves.by_key
+    return found.get(key) or next((c for c in trial.curves if (c.model, c.name) == (key[0], curve.name)), None)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from rlverdict.checks import inputs
 from rlverdict.checks.metrics.comparison import joined, last_window, values
 from rlverdict.checks.metrics.facts import Compared, Pair
 from rlverdict.checks.outcome import Figures, Outcome, Plot, Point
-from rlverdict.evidence import names
 from rlverdict.evidence.curves import Curve, Floats, Integers
 from rlverdict.verdict import Difference
-from rlverdict.words import counted, listed
+from rlverdict.words import listed
 
+_PLOTTED = (
+    "reward", "evaluation", "preference_margin", "loss", "grad_norm", "entropy", "length", "truncation", "kl",
+    "engine_gap", "flat_groups", "mixed_groups", "learning_rate", "staleness", "reward_part",
+)  # fmt: skip
 _PLOTS = 200
 _POINTS_IN_ALL = 16_000
 
@@ -33,7 +35,6 @@ def describe(facts: Compared) -> Outcome:
         if (c := pair.comparison)
     ]
     return Outcome(
-        findings=[f for run in (facts.trial, *facts.subject.baselines) for f in inputs.metric_file_findings(run)],
         coverage={
             "metrics": len(differences),
             "points": facts.points,
@@ -66,18 +67,26 @@ def _notes(facts: Compared) -> list[str]:
         notes.append(f"Not compared, being excluded or not in the baseline: {listed(others, 4)}.")
     if facts.too_short and facts.points:
         notes.append(f"Not compared, having too few steps or baselines for a band: {listed(facts.too_short, 4)}.")
-    if trial.log_has_metrics and (files := trial.paths("metrics")):
-        notes.append(f"Not used, as the event log has metrics: {counted(len(files), 'metric file')}.")
+    if repeating := [each.file.path for each in trial.metric_jobs.segments if each.has_repeats]:
+        notes.append(
+            f"Steps are written several times in {listed(repeating, 2)}: the last value counts, or one that"
+            " is not finite."
+        )
+    if unjudged := [curve.name for curve, _ in trial.curves.ambiguous.values()]:
+        notes.append(f"Not judged, as their files disagree: {listed(unjudged, 4)}.")
     return notes
 
 
 def _plots(facts: Compared) -> list[Plot]:
-    watched = (*facts.vital_globs, *names.REWARDS, *names.STALENESS, *facts.policy.bounds)
     chosen = [
         (curve, pair)
         for key, curve in facts.trial.curves.by_key.items()
-        if (pair := facts.pairs.get(key)) or curve.is_named(watched)
+        if (pair := facts.pairs.get(key))
+        or facts.is_vital(curve)
+        or curve.role in _PLOTTED
+        or curve.is_named(facts.policy.bounds)
     ]
+    chosen.sort(key=lambda each: _PLOTTED.index(each[0].role) if each[0].role in _PLOTTED else len(_PLOTTED))
     chosen.sort(key=lambda each: not (each[1] and each[1].comparison and len(each[1].comparison.disagreeing)))
     chosen = chosen[:_PLOTS]
     return [_plot(facts, curve, pair, min(300, _POINTS_IN_ALL // len(chosen))) for curve, pair in chosen]
@@ -86,10 +95,10 @@ def _plots(facts: Compared) -> list[Plot]:
 def _plot(facts: Compared, curve: Curve, pair: Pair | None, size: int) -> Plot:
     plot = Plot(metric=pair.name if pair else curve.name, model=curve.model, trial=_thinned(*curve.finite(), size))
     for glob, bounds in facts.policy.bounds.items():
-        if names.matches(curve.name, [glob]):
+        if curve.is_named([glob]):
             plot.limits += [limit for limit in (bounds.min, bounds.max) if limit is not None]
-    gaps = names.GAP_LIMITS | facts.subject.policy.health.gap_limits
-    plot.limits += [limit for glob, limit in gaps.items() if curve.is_named([glob])][-1:]
+    if (limit := curve.gap_limit(facts.subject.policy.health.gap_limits)) is not None:
+        plot.limits.append(limit)
     if not pair or not pair.comparison:
         return plot
     plot.baseline = _thinned(*pair.baselines[0][1].finite(), size)

@@ -9,9 +9,9 @@ import numpy as np
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.rule import Breach, Rule, Unchecked
-from rlverdict.evidence import names
+from rlverdict.checks.rule import Result, Rule
 from rlverdict.evidence.curves import Curve
+from rlverdict.evidence.run import METRIC_KINDS
 from rlverdict.words import apart, counted
 
 
@@ -27,30 +27,29 @@ from rlverdict.words import apart, counted
     action="Look at that step's rewards and advantages, and at whether the values recover.",
     tuning="Waive the steps at which a loss scaler is known to overflow.",
 )
-def nonfinite(facts: Compared) -> list[Breach] | None:
-    breaches, could_fail = [], False
-    own = facts.trial.curves.by_key
-    for key in dict.fromkeys([*own, *facts.pairs]):
-        pair = facts.pairs.get(key)
-        curves = [*filter(None, [own.get(key)]), *(curve for _, curve in (pair.baselines if pair else ()))]
-        serious = pair is not None or _must_be_finite(facts, curves[0])
-        could_fail |= key in own and (pair is not None or curves[0].is_named(facts.vital_globs))
-        for curve in curves if key in own else ():
-            if len(steps := curve.steps[~np.isfinite(curve.values)]):
+def nonfinite(facts: Compared) -> Result:
+    breaches, examined = [], 0
+    pairs = {pair.trial: pair for pair in facts.pairs.values() if pair.trial}
+    for curve in facts.trial.curves:
+        pair = pairs.get(curve)
+        examined += pair is not None or facts.is_vital(curve)
+        for side in (curve, *(baseline for _, baseline in (pair.baselines if pair else ()))):
+            if len(steps := side.steps[~np.isfinite(side.values)]):
                 where = f"step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, first at step {steps[0]}"
-                whose = "baseline's" if curve.baseline else "metric"
-                breach = at_steps(curve, steps, f"The {whose} {curve.name} is not a finite number at {where}.")
+                whose = "baseline's" if side.baseline else "metric"
+                breach = at_steps(side, steps, f"The {whose} {side.name} is not a finite number at {where}.")
+                serious = pair is not None or _must_be_finite(facts, curve)
                 breaches.append(replace(breach, only_warns=not serious, metric=pair.name if pair else curve.name))
                 break
-    return breaches if could_fail else Unchecked(breaches)
+    return Result(examined, breaches)
 
 
 def _must_be_finite(facts: Compared, curve: Curve) -> bool:
-    return curve.is_named(facts.vital_globs) or facts.is_compared(curve.name)
+    return facts.is_vital(curve) or facts.is_compared(curve)
 
 
 def _bounded(facts: Compared, glob: str) -> list[Curve]:
-    return [c for c in facts.trial.curves if names.matches(c.name, [glob]) and not np.isnan(c.values).all()]
+    return [c for c in facts.trial.curves if c.is_named([glob]) and not np.isnan(c.values).all()]
 
 
 @Rule(
@@ -62,15 +61,15 @@ def _bounded(facts: Compared, glob: str) -> list[Curve]:
     action="Look at the plot in the report to tell a spike from a trend.",
     tuning='`[metrics.bounds."NAME"]` with `min` and `max`.',
 )
-def out_of_bounds(facts: Compared) -> list[Breach] | None:
-    breaches, applied = [], False
+def out_of_bounds(facts: Compared) -> Result:
+    breaches, applied = [], 0
     for glob, bounds in facts.policy.bounds.items():
         low = -np.inf if bounds.min is None else bounds.min
         high = np.inf if bounds.max is None else bounds.max
         for curve in _bounded(facts, glob):
             # An infinity is beyond its bound, unless it is an error of its own already.
             steps, values = curve.finite() if _must_be_finite(facts, curve) else (curve.steps, curve.values)
-            applied = True
+            applied += 1
             if (outside := (values < low) | (values > high)).any():
                 first = float(values[outside][0])
                 value, limit = apart(first, low if first < low else high)
@@ -82,15 +81,17 @@ def out_of_bounds(facts: Compared) -> list[Breach] | None:
                 breaches.append(at_steps(curve, steps[outside], message))
     # Overlapping bounds can report one fault twice; one finding a step keeps a waiver from hiding another.
     distinct = {(breach.model, breach.metric, breach.step, breach.last_step): breach for breach in reversed(breaches)}
-    return list(distinct.values())[::-1] if applied else None
+    return Result(applied, list(distinct.values())[::-1])
 
 
 @inputs.LIMIT_UNUSED
-def bound_unused(facts: Compared) -> list[Breach] | None:
-    breaches = []
+def bound_unused(facts: Compared) -> Result:
+    trial, breaches = facts.trial, []
     for glob in facts.policy.bounds:
         if not _bounded(facts, glob):
-            is_ambiguous = any(names.matches(name, [glob]) for _, name in facts.trial.curves.ambiguous)
-            gap = inputs.metrics_gap([facts.trial], is_ambiguous)
-            breaches.append(inputs.unused(f"bounds for {glob}", "the trial has no value of such a metric", glob, gap))
-    return breaches
+            ambiguous = [hole for curve, hole in trial.curves.ambiguous.values() if curve.is_named([glob])]
+            why = "the trial has no value of such a metric"
+            breaches.append(
+                inputs.unused(f"bounds for {glob}", why, glob, [*trial.unreadable(*METRIC_KINDS), *ambiguous])
+            )
+    return Result(0, breaches)

@@ -9,7 +9,7 @@ CHECK = Check(
     name="versions",
     reads=("trajectories", "rollout", "rollout_data", "events", "metrics", "config"),
     reads_of_baselines=lambda policy: (),
-    uses={"versions": {"max_span", "max_staleness", "default_version", "frozen_after"}, "metrics": {"rename"}},
+    uses={"versions": {"max_span", "max_staleness", "default_version", "frozen_after"}},
     prepare=facts.prepare,
     judges=(
         record_rules.placeholder,
@@ -23,6 +23,7 @@ CHECK = Check(
         record_rules.missing,
         run_rules.limit_unused,
     ),
+    depends_on=facts.depends_on,
     describe=facts.describe,
     needs=(
         "Needs trajectories/, rollout/ (AReaL: rollout.dump_to_file=true) or rollout_data/"

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Figures, Outcome, Spans
 from rlverdict.checks.rule import Breach, Subject
-from rlverdict.evidence import limits, names
+from rlverdict.evidence import limits
 from rlverdict.evidence.curves import Curve
+from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import Run
+from rlverdict.evidence.run import METRIC_KINDS, Run
 from rlverdict.evidence.samples import with_default_version
 from rlverdict.evidence.scan import Kind
 from rlverdict.policy import Versions
@@ -44,7 +44,11 @@ class Versioned:
             legacy=legacy,
             oldest=pl.when(~legacy).then(pl.coalesce(pl.col("versions").list.min(), "head")),
             newest=pl.coalesce(pl.col("versions").list.max(), "tail"),
-        ).with_columns(placeholder=(pl.col("oldest") < 0).fill_null(False))
+        ).with_columns(
+            placeholder=(pl.col("oldest") < 0).fill_null(False),
+            # A dump names no rollout, but the weights that its batch ended with count the steps before it.
+            step=pl.coalesce("rollout", "folder_version", pl.col("newest").max().over("path").clip(lower_bound=0)),
+        )
 
     @cached_property
     def known(self) -> pl.DataFrame:
@@ -59,12 +63,12 @@ class Versioned:
     @cached_property
     def rollouts(self) -> pl.DataFrame:
         """rollout, path and newest, for each rollout_data file with versions."""
-        own = self.measured.filter(pl.col("kind") == "rollout_data")
-        return own.group_by("rollout").agg(pl.col("path").min(), pl.col("newest").max()).sort("rollout")
+        dumped = self.measured.filter(pl.col("kind") == "rollout_data")
+        return dumped.group_by("rollout").agg(pl.col("path").min(), pl.col("newest").max()).sort("rollout")
 
     @cached_property
     def staleness(self) -> list[Curve]:
-        return [curve for curve in self.run.curves.named(names.STALENESS) if not np.isnan(curve.values).all()]
+        return [curve for curve in self.run.curves.in_role("staleness") if not np.isnan(curve.values).all()]
 
 
 def _has_runs() -> pl.Expr:
@@ -79,7 +83,7 @@ def of_samples(rows: pl.DataFrame, what: str, only_warns: bool = False) -> list[
     """One breach for all these samples. `what` is formatted with the first one's row."""
     if rows.is_empty():
         return []
-    rows = rows.sort("rollout", "folder_version", "path", nulls_last=True, maintain_order=True)
+    rows = rows.sort("step", "path", nulls_last=True, maintain_order=True)
     first = rows.row(0, named=True)
     labels = rows.select(pl.format("{}/{}", "task", "number").alias("name")).to_series().drop_nulls()
     indices = rows.filter(pl.col("task").is_null())["number"].drop_nulls()
@@ -90,11 +94,11 @@ def of_samples(rows: pl.DataFrame, what: str, only_warns: bool = False) -> list[
     if len(rows) > 1:
         message += f" The same goes for {counted(len(rows) - 1, 'other sample')}."
     cited = rows.select("path", "line").unique(maintain_order=True).head(limits.CITATIONS)
-    last = rows["rollout"].drop_nulls()
+    last = rows["step"].drop_nulls()
     breach = Breach(
         message,
         [Citation(path=path, line=line) for path, line in cited.iter_rows()],
-        step=first["rollout"],
+        step=first["step"],
         last_step=last[-1] if len(last) else None,
         rollout=first["rollout"],
         count=len(rows),
@@ -104,14 +108,15 @@ def of_samples(rows: pl.DataFrame, what: str, only_warns: bool = False) -> list[
     return [breach]
 
 
-def describe(facts: Versioned) -> Outcome:
-    run = facts.run
-    outcome = Outcome(
-        findings=inputs.file_findings(run, run.problems(*_KINDS)),
-        coverage={"samples": 0, "cross_version_samples": 0, "tokens": 0},
-    )
+def depends_on(facts: Versioned) -> list[Hole]:
+    run, holes = facts.run, facts.run.file_holes(*_KINDS)
     if facts.policy.max_staleness is not None and (facts.staleness or not facts.has_files):
-        outcome.findings += inputs.metric_file_findings(run)
+        holes += run.file_holes(*METRIC_KINDS) + run.ambiguous()
+    return holes
+
+
+def describe(facts: Versioned) -> Outcome:
+    outcome = Outcome(coverage={"samples": 0, "cross_version_samples": 0, "tokens": 0})
     if not facts.has_files:
         return outcome
     samples = facts.samples.filter(pl.col("newest").is_not_null())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import Breach, Rule
+from rlverdict.checks.rule import NOTHING_TO_JUDGE, Result, Rule
 from rlverdict.checks.versions.facts import Versioned, of_samples
 from rlverdict.evidence.lazy import pl
 
@@ -17,11 +17,12 @@ from rlverdict.evidence.lazy import pl
     causes="The loss mask covers a tool's result, or is shifted by one; or the engine returned no version.",
     action="Compare `loss_mask` with `versions` in the cited sample, at the edges of its turns.",
 )
-def placeholder(facts: Versioned) -> list[Breach] | None:
+def placeholder(facts: Versioned) -> Result:
     if not facts.has_files or facts.samples["oldest"].is_null().all():
-        return None
+        return NOTHING_TO_JUDGE
     rows = facts.samples.filter("placeholder")
-    return of_samples(rows, "has tokens inside its loss mask with the placeholder version {oldest}")
+    what = "has tokens inside its loss mask with the placeholder version {oldest}"
+    return Result(facts.samples["oldest"].count(), of_samples(rows, what))
 
 
 @Rule(
@@ -32,14 +33,13 @@ def placeholder(facts: Versioned) -> list[Breach] | None:
     causes="A request was routed to an engine that had missed a sync, or had been restarted.",
     action="Find which engines served the sample, and when each last took weights.",
 )
-def regressed(facts: Versioned) -> list[Breach] | None:
+def regressed(facts: Versioned) -> Result:
     if not facts.has_files or facts.known["versions"].is_null().all():
-        return None
+        return NOTHING_TO_JUDGE
     versions = pl.col("versions")
     rows = facts.known.filter(versions.list.len() > 1).filter(versions != versions.list.sort())
-    return of_samples(
-        rows.with_columns(versions.list.head(12)), "goes back to an older version: its versions run {versions}"
-    )
+    what = "goes back to an older version: its versions run {versions}"
+    return Result(facts.known["versions"].count(), of_samples(rows.with_columns(versions.list.head(12)), what))
 
 
 @Rule(
@@ -53,9 +53,9 @@ def regressed(facts: Versioned) -> list[Breach] | None:
     causes="The writer takes versions over the whole batch or over prompt tokens, or files were moved between folders.",
     action="Open the cited record, and compare the writer's version with the one that reads it.",
 )
-def inconsistent(facts: Versioned) -> list[Breach] | None:
+def inconsistent(facts: Versioned) -> Result:
     if not facts.has_files:
-        return None
+        return NOTHING_TO_JUDGE
     head, tail, oldest, newest = map(pl.col, ("head", "tail", "oldest", "newest"))
     room = pl.col("seqlen") - pl.col("prompt_len")
     reasons = [
@@ -72,7 +72,7 @@ def inconsistent(facts: Versioned) -> list[Breach] | None:
     records = facts.known.filter(pl.col("kind") == "rollout", ~pl.col("defaulted"))
     rows = records.filter(pl.any_horizontal(broken.fill_null(False) for broken, _ in reasons))
     rows = rows.with_columns(reason=pl.coalesce(pl.when(broken).then(why) for broken, why in reasons))
-    return of_samples(rows, "contradicts itself: {reason}") if len(records) else None
+    return Result(len(records), of_samples(rows, "contradicts itself: {reason}"))
 
 
 @Rule(
@@ -84,11 +84,13 @@ def inconsistent(facts: Versioned) -> list[Breach] | None:
     action="Look at the episode's length and its tool calls' latency.",
     tuning="`[versions] max_span`; unset, the rule is off.",
 )
-def span_exceeded(facts: Versioned) -> list[Breach] | None:
+def span_exceeded(facts: Versioned) -> Result:
     if (limit := facts.policy.max_span) is None or (spans := spanned(facts)) is None:
-        return None
+        return NOTHING_TO_JUDGE
     rows = spans.filter(pl.col("newest") - pl.col("oldest") > limit)
-    return of_samples(rows, f"spans versions {{oldest}} to {{newest}}, over the max_span of {limit}")
+    return Result(
+        len(spans), of_samples(rows, f"spans versions {{oldest}} to {{newest}}, over the max_span of {limit}")
+    )
 
 
 def spanned(facts: Versioned) -> pl.DataFrame | None:
@@ -105,10 +107,13 @@ def spanned(facts: Versioned) -> pl.DataFrame | None:
     causes="AReaL from before June 2026, or a fork of it.",
     action="Update AReaL, or save the tensors under trajectories/ and let rlverdict dump them.",
 )
-def legacy_dump(facts: Versioned) -> list[Breach] | None:
+def legacy_dump(facts: Versioned) -> Result:
     if not facts.has_files:
-        return None
-    return of_samples(facts.samples.filter("legacy"), "is in the old dump format, so its oldest version is unknown")
+        return NOTHING_TO_JUDGE
+    return Result(
+        len(facts.samples),
+        of_samples(facts.samples.filter("legacy"), "is in the old dump format, so its oldest version is unknown"),
+    )
 
 
 @Rule(
@@ -120,9 +125,12 @@ def legacy_dump(facts: Versioned) -> list[Breach] | None:
     action="Return the versions from the workflow, or pass a version with each weight update.",
     tuning="`[versions] default_version` gives such samples one version.",
 )
-def missing(facts: Versioned) -> list[Breach] | None:
+def missing(facts: Versioned) -> Result:
     if not facts.has_files:
-        return None
+        return NOTHING_TO_JUDGE
     unknown = pl.col("newest").is_null() | pl.col("oldest").is_null()
     trained = ~pl.col("eval") & ~pl.col("removed") & ~pl.col("legacy") & ~pl.col("placeholder")
-    return of_samples(facts.samples.filter(unknown, trained), "has no versions, and the policy gives no default")
+    return Result(
+        len(facts.samples),
+        of_samples(facts.samples.filter(unknown, trained), "has no versions, and the policy gives no default"),
+    )

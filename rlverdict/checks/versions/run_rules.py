@@ -8,13 +8,14 @@ from posixpath import dirname
 
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
-from rlverdict.checks.rule import Breach, Rule, Unchecked
+from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.checks.versions.facts import Versioned, of_samples
 from rlverdict.checks.versions.record_rules import spanned
-from rlverdict.evidence import names
 from rlverdict.evidence.history import is_training
 from rlverdict.evidence.lazy import pl
+from rlverdict.evidence.samples import rollout_file
 from rlverdict.evidence.scan import Kind
+from rlverdict.trainers import names
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number, span
 
@@ -35,12 +36,12 @@ def _can_show_staleness(facts: Versioned) -> bool:
     action="See whether it follows a restart, and whether old samples are dropped before training.",
     tuning="`[versions] max_staleness`. Unset, AReaL's `max_head_offpolicyness` is used, and only warns.",
 )
-def too_stale(facts: Versioned) -> list[Breach] | None:
+def too_stale(facts: Versioned) -> Result:
     limit, config = facts.policy.max_staleness, facts.run.config
     only_warns = limit is None
     limit = config.max_staleness if limit is None and config else limit
     if limit is None or not _can_show_staleness(facts):
-        return None
+        return NOTHING_TO_JUDGE
     over = f"over the {'configured max_head_offpolicyness' if only_warns else 'max_staleness'} of {limit}"
     breaches = []
     if facts.has_files:
@@ -58,7 +59,8 @@ def too_stale(facts: Versioned) -> list[Breach] | None:
         first = min(breaches, key=lambda breach: breach.step or 0)
         evidence = [*first.evidence, *(breach.evidence[0] for breach in breaches)]
         breaches = [replace(first, evidence=evidence, last_step=max(b.last_step or 0 for b in breaches))]
-    return Unchecked(breaches) if only_warns else breaches
+    examined = len(facts.staleness) + (len(facts.rollouts) if facts.has_files else 0)
+    return Result(0 if only_warns else examined, breaches)
 
 
 @Rule(
@@ -73,10 +75,11 @@ def too_stale(facts: Versioned) -> list[Breach] | None:
     action="Read the engines' logs at the first rollout that repeats the version.",
     tuning="`[versions] frozen_after`; set it above the number of rollouts between syncs.",
 )
-def frozen(facts: Versioned) -> list[Breach] | None:
+def frozen(facts: Versioned) -> Result:
     if not facts.has_files:
-        return None
-    return _frozen_rollouts(facts) or _frozen_dump(facts, "rollout") or _frozen_dump(facts, "trajectories") or None
+        return NOTHING_TO_JUDGE
+    breaches = _frozen_rollouts(facts) or _frozen_dump(facts, "rollout") or _frozen_dump(facts, "trajectories")
+    return Result(len(facts.measured), breaches)
 
 
 def _frozen_rollouts(facts: Versioned) -> list[Breach]:
@@ -91,9 +94,9 @@ def _frozen_rollouts(facts: Versioned) -> list[Breach]:
     )
     evidence = [Citation(path=path) for path in (same["path"][1], same["path"][0], same["path"][-1])]
     breach = Breach(message, evidence, step=numbers[1], last_step=numbers[-1], rollout=numbers[1], count=len(same) - 1)
-    unread = (names.rollout_file(problem.path) for problem in facts.run.unreadable("rollout_data"))
-    may_move_on = any(number is not None and number > numbers[-1] and not is_eval for number, is_eval in unread)
-    return [replace(breach, explained_by=inputs.UNREADABLE if may_move_on else None)]
+    unread = [(hole, *rollout_file(hole.where[0].path)) for hole in facts.run.unreadable("rollout_data")]
+    later = [hole for hole, number, is_eval in unread if number is not None and number > numbers[-1] and not is_eval]
+    return [replace(breach, excused_by=later)]
 
 
 def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
@@ -114,9 +117,10 @@ def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
         f"Every sample of the dump has version {first['newest']}, though the trial ran for {counted(length, unit)}."
     )
     # A dump's folder is named for its newest version, so only a file in another could hold a later one.
-    may_differ = any(kind != "rollout" or dirname(p.path) != dirname(first["path"]) for p in run.unreadable(kind))
-    gap = inputs.UNREADABLE if may_differ else None
-    return [Breach(message, [Citation(path=first["path"], line=first["line"])], count=len(rows), explained_by=gap)]
+    folder = dirname(first["path"])
+    elsewhere = [hole for hole in run.unreadable(kind) if kind != "rollout" or dirname(hole.where[0].path) != folder]
+    cited = [Citation(path=first["path"], line=first["line"])]
+    return [Breach(message, cited, step=first["step"], count=len(rows), excused_by=elsewhere)]
 
 
 @Rule(
@@ -127,22 +131,23 @@ def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
     causes="miles and slime count versions from the start of each job.",
     action="Nothing, if you know of the resume. Otherwise an engine was restarted.",
 )
-def reset(facts: Versioned) -> list[Breach] | None:
+def reset(facts: Versioned) -> Result:
     rows = facts.rollouts.rows(named=True) if facts.has_files else []
     drops = [(before, after) for before, after in pairwise(rows) if after["newest"] < before["newest"]]
     if not drops:
-        return None
+        return Result(len(rows[1:]))
     (before, after), numbers = drops[0], [after["rollout"] for _, after in drops]
     message = (
         f"The newest version drops, as after a resume, at {named('rollout', numbers)}:"
         f" from {before['newest']} to {after['newest']}."
     )
     evidence = [Citation(path=after["path"]), Citation(path=before["path"])]
-    return [Breach(message, evidence, step=numbers[0], last_step=numbers[-1], rollout=numbers[0], count=len(drops))]
+    breach = Breach(message, evidence, step=numbers[0], last_step=numbers[-1], rollout=numbers[0], count=len(drops))
+    return Result(len(rows[1:]), [breach])
 
 
 @inputs.LIMIT_UNUSED
-def limit_unused(facts: Versioned) -> list[Breach] | None:
+def limit_unused(facts: Versioned) -> Result:
     breaches = []
     if facts.policy.max_span is not None and spanned(facts) is None:
         breaches.append(inputs.unused("max_span", "no sample has logged versions"))
@@ -150,4 +155,4 @@ def limit_unused(facts: Versioned) -> list[Breach] | None:
         breaches.append(
             inputs.unused("max_staleness", "the trial has neither rollout_data with versions nor a staleness metric")
         )
-    return breaches
+    return Result(0, breaches)

@@ -15,10 +15,12 @@ CHECK = Check(
         replica_rules.replica_mismatch,
         engine_rules.engine_mismatch,
         engine_rules.engine_frozen,
+        engine_rules.engines_vanished,
         engine_rules.baseline_mismatch,
         evidence_rules.evidence_incomplete,
         evidence_rules.baseline_incomplete,
     ),
+    depends_on=facts.depends_on,
     describe=facts.describe,
     needs=(
         "Needs checksums from two replicas, or from the engines, in events/. In miles:"

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
-from rlverdict.checks.rule import Breach, Rule, stretches
-from rlverdict.checks.weights.facts import FROZEN_SYNCS, Checksums, Weights
+from rlverdict.checks.rule import Breach, Result, Rule, stretches
+from rlverdict.checks.weights.facts import Checksums
+from rlverdict.evidence.checksums import FROZEN_SYNCS, Weights
 from rlverdict.evidence.events import EngineSync
 from rlverdict.evidence.run import Run
 from rlverdict.verdict import Citation
@@ -40,20 +42,20 @@ def _when(syncs: list[EngineSync]) -> str:
     causes="An engine missed a broadcast, timed out, or was restarted from the initial checkpoint.",
     action="Read that engine's log at the sync; the cited event shows which tensors differ.",
 )
-def engine_mismatch(checksums: Checksums) -> list[Breach] | None:
-    breaches, compared = [], False
+def engine_mismatch(checksums: Checksums) -> Result:
+    breaches, compared = [], 0
     for model in checksums.models:
         syncs = [sync for sync in model.syncs if sum(map(bool, sync.engines)) > 1]
-        compared |= bool(syncs)
+        compared += len(syncs)
         bad = {place for place, sync in enumerate(syncs) if len(set(filter(None, sync.engines))) > 1}
         for stretch in stretches(range(len(syncs)), bad):
-            own = [syncs[place] for place in stretch]
-            engines = own[0].engines
+            chosen = [syncs[place] for place in stretch]
+            engines = chosen[0].engines
             odd = named("engine", (i for i, digest in enumerate(engines) if digest and digest != engines[0]))
             breaches.append(
-                _breach(checksums, model, f"The weights of {odd} differ from engine 0's {_when(own)}.", own)
+                _breach(checksums, model, f"The weights of {odd} differ from engine 0's {_when(chosen)}.", chosen)
             )
-    return breaches if compared else None
+    return Result(compared, breaches)
 
 
 @Rule(
@@ -64,17 +66,45 @@ def engine_mismatch(checksums: Checksums) -> list[Breach] | None:
     causes="The sync sends a stale buffer or an unmerged adapter, or the engine ignores names that it does not know.",
     action="Trace one weight update from the trainer to an engine, starting at the first repeat.",
 )
-def engine_frozen(checksums: Checksums) -> list[Breach] | None:
-    breaches, judged = [], False
+def engine_frozen(checksums: Checksums) -> Result:
+    breaches, judged = [], 0
     for model in checksums.models:
-        judged |= sum(bool(moved) for *_, moved in model.steps) >= FROZEN_SYNCS
+        moves = sum(bool(update.trainer_moved) for update in model.updates)
+        judged += moves if moves >= FROZEN_SYNCS else 0
         for repeats in model.repeats():
-            if len(own := [sync for _, sync, moved in repeats if moved]) >= FROZEN_SYNCS:
+            if len(chosen := [sync for _, sync, moved in repeats if moved]) >= FROZEN_SYNCS:
                 message = (
-                    f"The engines' weights did not change in {len(own)} syncs, {_when(own)}, while training went on."
+                    f"The engines' weights did not change in {len(chosen)} syncs, {_when(chosen)}, while"
+                    " training went on."
                 )
-                breaches.append(_breach(checksums, model, message, own, checksums.run.cite(repeats[0][0])))
-    return breaches if judged else None
+                breaches.append(_breach(checksums, model, message, chosen, checksums.run.cite(repeats[0].before)))
+    return Result(judged, breaches)
+
+
+@Rule(
+    "weights.engines-vanished",
+    "warning",
+    detects="A sync has the checksums of fewer engines than an earlier sync of the same job.",
+    matters="An engine that is left out of the syncs, but still serves requests, goes on with old weights unseen.",
+    causes="An engine died or was scaled down; or it stopped answering the controller.",
+    action="See in the router's log whether that engine still takes requests.",
+)
+def engines_vanished(checksums: Checksums) -> Result:
+    breaches = []
+    for model in checksums.models:
+        starts = sorted(restart.place for restart in model.log.restarts)
+        most: dict[int, EngineSync] = {}  # by job
+        short: dict[int, EngineSync] = {}  # by the place of a sync: the earlier one that had more
+        for place, sync in enumerate(model.syncs):
+            job = bisect_right(starts, model.rollout_of(sync))
+            fullest = most[job] = max(most.get(job, sync), sync, key=lambda each: len(each.engines))
+            if len(sync.engines) < len(fullest.engines):
+                short[place] = fullest
+        for stretch in stretches(range(len(model.syncs)), short):
+            syncs, fullest = [model.syncs[place] for place in stretch], short[stretch[0]]
+            message = f"Only {len(syncs[0].engines)} of {len(fullest.engines)} engines report weights {_when(syncs)}."
+            breaches.append(_breach(checksums, model, message, syncs, checksums.run.cite(fullest)))
+    return Result(sum(len(model.syncs[1:]) for model in checksums.models), breaches)
 
 
 @Rule(
@@ -86,20 +116,20 @@ def engine_frozen(checksums: Checksums) -> list[Breach] | None:
     action="Look at what the timeline shows in, and just before, the first rollout that differs.",
     tuning="`[weights] match_baseline = true` turns it on. With several baselines, one must match.",
 )
-def baseline_mismatch(checksums: Checksums) -> list[Breach] | None:
-    breaches, compared = [], False
+def baseline_mismatch(checksums: Checksums) -> Result:
+    breaches, compared = [], 0
     for model in checksums.models:
         syncs = [(sync, peers) for sync, peers in baseline_syncs(checksums, model) if sync and peers]
-        compared |= bool(syncs)
+        compared += len(syncs)
         # Engines that disagree with each other have their own finding.
         bad = {
             i for i, (sync, peers) in enumerate(syncs) if not any(set(sync.engines) & set(p.engines) for _, p in peers)
         }
         for stretch in stretches(range(len(syncs)), bad):
-            own, (run, peer) = [syncs[place][0] for place in stretch], syncs[stretch[0]][1][0]
-            message = f"The engines' weights differ from the baseline's {_when(own)}."
-            breaches.append(_breach(checksums, model, message, own, run.cite(peer)))
-    return breaches if compared else None
+            chosen, (run, peer) = [syncs[place][0] for place in stretch], syncs[stretch[0]][1][0]
+            message = f"The engines' weights differ from the baseline's {_when(chosen)}."
+            breaches.append(_breach(checksums, model, message, chosen, run.cite(peer)))
+    return Result(compared, breaches)
 
 
 def baseline_syncs(
@@ -113,6 +143,6 @@ def baseline_syncs(
         for peer in models
         if peer.log.model == model.log.model or (alone and sum(bool(each.syncs) for each in models) == 1)
     ]
-    own = model.by_rollout
-    for number in sorted({n for syncs in (own, *(syncs for _, syncs in peers)) for n in syncs if n is not None}):
-        yield own.get(number), [(run, syncs[number]) for run, syncs in peers if number in syncs]
+    trial = model.by_rollout
+    for number in sorted({n for syncs in (trial, *(syncs for _, syncs in peers)) for n in syncs if n is not None}):
+        yield trial.get(number), [(run, syncs[number]) for run, syncs in peers if number in syncs]

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import Breach, Rule, stretches
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from rlverdict.checks.hole_breach import over_rollouts, rollouts_of
+from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule, stretches
 from rlverdict.checks.weights.engine_rules import baseline_syncs
 from rlverdict.checks.weights.facts import Checksums
-from rlverdict.words import counted, listed, span
+from rlverdict.evidence.checksums import Weights
+from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.witness_records import witnessed
+from rlverdict.words import counted, listed
 
 
 @Rule(
@@ -18,27 +26,29 @@ from rlverdict.words import counted, listed, span
     causes="A file was not uploaded whole, or the sync was skipped.",
     action="Upload the whole events folder, or read the controller's log at that rollout.",
 )
-def evidence_incomplete(checksums: Checksums) -> list[Breach] | None:
-    breaches = []
-    for model in checksums.models:
-        examined = {*model.replicas, *(sync.rollout for sync in model.syncs if sync.rollout is not None)}
-        for stretch in stretches(examined, set(model.lacks)):
-            first, last = stretch[0], stretch[-1]
-            end = model.log.rollouts[first].step_end if first in model.log.rollouts else None
-            breaches.append(
-                Breach(
-                    f"The weights of {span('rollout', first, last)} cannot be compared in full: the log lacks"
-                    f" {listed(model.lacks[first])}.",
-                    [checksums.run.cite(end)] if end else [],
-                    step=first,
-                    last_step=last,
-                    rollout=first,
-                    count=len(stretch),
-                    cells={cell for number in stretch for cell in model.lacking_cells[number]},
-                    model=model.log.model,
-                )
-            )
-    return breaches
+def evidence_incomplete(checksums: Checksums) -> Result:
+    breaches = [breach for model in checksums.models if model.holes for breach in _incomplete(checksums, model)]
+    return Result(sum(len(model.replicas) + len(model.syncs) for model in checksums.models), breaches)
+
+
+def _incomplete(checksums: Checksums, model: Weights) -> Iterator[Breach]:
+    """Where a rollout lacks witness records too, one missing file is the likely cause of both."""
+    lacking: dict[int, list[Hole]] = defaultdict(list)
+    for hole in model.holes:
+        lacking[hole.rollouts[0]].append(hole)
+    causes: dict[int, list[Hole]] = defaultdict(list)
+    if found := witnessed(model.log, checksums.run.problems("events")):
+        for hole in (*found.holes, *(hole for records in found.rollouts for hole in records.silent)):
+            for number in filter(hole.rollouts.__contains__, lacking) if hole.last_rollout else hole.rollouts:
+                causes[number].append(hole)
+    examined = {*model.replicas, *(sync.rollout for sync in model.syncs if sync.rollout is not None)}
+    for stretch in stretches(examined, lacking):
+        for _, group in groupby(stretch, key=lambda number: bool(causes[number])):
+            numbers = list(group)
+            holes = [hole for number in numbers for hole in lacking[number]]
+            lacks = listed(hole.why for hole in lacking[numbers[0]])
+            message = f"The weights of {rollouts_of(holes)} cannot be compared in full: the log lacks {lacks}."
+            yield over_rollouts(holes, message, [hole for number in numbers for hole in causes[number]])
 
 
 @Rule(
@@ -48,20 +58,32 @@ def evidence_incomplete(checksums: Checksums) -> list[Breach] | None:
         "The policy demands the baseline's weights, but trial and baseline do not have checksums of the same syncs."
     ),
     matters="Equality was asked for, and could not be shown.",
-    causes="No baseline was given, the engines' checksums are not logged, or one run is shorter.",
+    causes=(
+        "No baseline was given, the engines' checksums are not logged, one run is shorter, or the baseline's"
+        " own engines disagree."
+    ),
     action="Give a baseline, and log the engines' checksums in both runs.",
     tuning="Applies only with `[weights] match_baseline = true`.",
 )
-def baseline_incomplete(checksums: Checksums) -> list[Breach] | None:
+def baseline_incomplete(checksums: Checksums) -> Result:
     if not checksums.subject.policy.weights.match_baseline:
-        return None
+        return NOTHING_TO_JUDGE
     pairs = [pair for model in checksums.models for pair in baseline_syncs(checksums, model)]
     lone = [sync or peers[0][1] for sync, peers in pairs if not (sync and peers)]
+    # A sync after which the baseline's own engines disagree has no weights to be equal to.
+    split = [peers[0][1] for sync, peers in pairs if sync and peers and all(len(set(p.engines)) > 1 for _, p in peers)]
     start = "The policy demands that the engines' weights equal the baseline's, but"
     if not checksums.baselines:
-        return [Breach(f"{start} there is no baseline.")]
+        return Result(0, [Breach(f"{start} there is no baseline.")])
     if len(lone) == len(pairs):
-        return [Breach(f"{start} no sync has checksums on both sides.")]
-    message = f"{start} {counted(len(lone), 'sync')} can be found on one side only."
-    first, last = (lone[0].rollout, lone[-1].rollout) if lone else (None, None)
-    return [Breach(message, step=first, last_step=last, rollout=first, count=len(lone))] if lone else []
+        return Result(0, [Breach(f"{start} no sync has checksums on both sides.")])
+    reasons = (
+        (lone, f"{start} {counted(len(lone), 'sync')} can be found on one side only."),
+        (split, f"{start} the baseline's own engines disagree after {counted(len(split), 'sync')}."),
+    )
+    breaches = [
+        Breach(message, step=syncs[0].rollout, last_step=syncs[-1].rollout, rollout=syncs[0].rollout, count=len(syncs))
+        for syncs, message in reasons
+        if syncs
+    ]
+    return Result(len(pairs), breaches)

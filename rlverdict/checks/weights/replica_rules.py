@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from rlverdict.checks.rule import Breach, Rule, stretches
-from rlverdict.checks.weights.facts import Checksums, Weights
+from rlverdict.checks.rule import Breach, Result, Rule, stretches
+from rlverdict.checks.weights.facts import Checksums
+from rlverdict.evidence.checksums import Weights
 from rlverdict.evidence.events import Checksum
 from rlverdict.words import listed, named, span
 
@@ -21,9 +22,7 @@ _PARTS = {"parameters": "parameters", "buffers": "buffers", "optimizer": "optimi
     causes="A skipped or partial all-reduce, a healing from old state, a nondeterministic optimizer, or bad hardware.",
     action="Compare the cited events to see which tensors differ, and look for a healing or a lost sample just before.",
 )
-def replica_mismatch(checksums: Checksums) -> list[Breach] | None:
-    if not any(model.replicas for model in checksums.models):
-        return None
+def replica_mismatch(checksums: Checksums) -> Result:
     breaches = []
     for model in checksums.models:
         split = {
@@ -53,7 +52,7 @@ def replica_mismatch(checksums: Checksums) -> list[Breach] | None:
                     model=model.log.model,
                 )
             )
-    return breaches
+    return Result(sum(len(model.replicas) for model in checksums.models), breaches)
 
 
 def _examined(model: Weights, split: dict[int, list[list[Checksum]]]) -> Iterator[int]:

@@ -20,6 +20,7 @@ CHECK = Check(
         evidence_rules.evidence_incomplete,
         sample_rules.sample_repeated,
     ),
+    depends_on=facts.depends_on,
     describe=facts.describe,
     needs=(
         "Needs witness events in events/. In miles: MILES_EXPERIMENTAL_FT_TRAINER=1, --enable-witness and"

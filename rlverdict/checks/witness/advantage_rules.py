@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rlverdict.checks.rule import Breach, Rule
+from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.checks.witness.facts import Traces
 from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.checks.witness.replay import flags_of
@@ -21,10 +21,10 @@ from rlverdict.words import named
     causes="An off-by-one in packing, padding or context-parallel splitting.",
     action="Open the cited event, and compare the two lists sample by sample.",
 )
-def malformed_advantages(traces: Traces) -> list[Breach] | None:
+def malformed_advantages(traces: Traces) -> Result:
     breaches = []
     for replay in traces.replays:
-        for rollout in (review.rollout for review in replay.reviews):
+        for rollout in (records.rollout for records in replay.witnessed.rollouts):
             if bad := [event for event in rollout.of(Advantages, rollout.final_attempt) if event.malformed]:
                 samples, source = samples_of(rollout.allocation) if rollout.allocation else {}, bad[0].source
                 breaches.append(
@@ -36,10 +36,10 @@ def malformed_advantages(traces: Traces) -> list[Breach] | None:
                         rollout=rollout.number,
                         samples={samples[w] for event in bad for w in event.malformed_ids if w in samples},
                         cells={event.source.cell or 0 for event in bad},
-                        model=replay.log.model,
+                        model=replay.model,
                     )
                 )
-    return breaches or None
+    return Result(_advantages(traces), breaches)
 
 
 @Rule(
@@ -50,24 +50,24 @@ def malformed_advantages(traces: Traces) -> list[Breach] | None:
     causes="A reward function returned NaN, or a group's standard deviation of 0 was divided by.",
     action="Look at the rewards of the sample's group; `rlverdict trace TRIAL --sample N` gives the records.",
 )
-def nonfinite_advantage(traces: Traces) -> list[Breach] | None:
+def nonfinite_advantage(traces: Traces) -> Result:
     breaches = [
         Breach(
-            f"In rollout {review.rollout.number}, the advantage of {named('sample', samples)} is not a finite number."
+            f"In rollout {records.rollout.number}, the advantage of {named('sample', samples)} is not a finite number."
             if samples
-            else f"In rollout {review.rollout.number}, an advantage is not a finite number.",
+            else f"In rollout {records.rollout.number}, an advantage is not a finite number.",
             list(map(traces.run.cite, events)),
-            step=review.rollout.number,
-            rollout=review.rollout.number,
+            step=records.rollout.number,
+            rollout=records.rollout.number,
             samples=samples,
             cells={event.source.cell or 0 for event in events},
-            model=replay.log.model,
+            model=replay.model,
         )
         for replay in traces.replays
-        for review in replay.reviews
-        for samples, events in _nonfinite(review.rollout)
+        for records in replay.witnessed.rollouts
+        for samples, events in _nonfinite(records.rollout)
     ]
-    return breaches or None
+    return Result(_advantages(traces), breaches)
 
 
 def _nonfinite(rollout: Rollout) -> Iterator[tuple[set[int], list[Advantages]]]:
@@ -75,3 +75,7 @@ def _nonfinite(rollout: Rollout) -> Iterator[tuple[set[int], list[Advantages]]]:
     if events := [event for event in final if max(event.flags, default=0) & NONFINITE]:
         samples = samples_of(rollout.allocation) if rollout.allocation else {}
         yield ({samples[w] for w, flag in flags_of(rollout).items() if flag & NONFINITE and w in samples}, events)
+
+
+def _advantages(traces: Traces) -> int:
+    return sum(len(records.attempts[-1].advantages) for each in traces.replays for records in each.witnessed.rollouts)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-from rlverdict.checks.rule import Breach, Rule
-from rlverdict.checks.witness.completeness import Review
+from rlverdict.checks.hole_breach import adjoining, over_rollouts, rollouts_of
+from rlverdict.checks.rule import Result, Rule
 from rlverdict.checks.witness.facts import Traces
-from rlverdict.words import listed, named, runs, span
+from rlverdict.words import listed, named
 
 
 @Rule(
@@ -19,35 +16,17 @@ from rlverdict.words import listed, named, runs, span
     causes="The optimizer step was skipped, or the witness was not attached again after a healing.",
     action="Read the cell's own log around that rollout.",
 )
-def snapshot_missing(traces: Traces) -> list[Breach] | None:
-    breaches = []
-    for replay in traces.replays:
-        silent = {review.rollout.number: review for review in replay.reviews if review.silent_cells}
-        for first, last in runs(silent):
-            cells = {cell for number in range(first, last + 1) for cell in silent[number].silent_cells}
-            breaches.append(
-                Breach(
-                    f"{named('cell', cells)} ended {span('rollout', first, last)} normally,"
-                    " but wrote no witness snapshot.",
-                    [traces.run.cite(silent[first].anchor)],
-                    step=first,
-                    last_step=last,
-                    rollout=first,
-                    count=last - first + 1,
-                    cells=cells,
-                    model=replay.log.model,
-                )
-            )
-    return breaches or None
-
-
-@dataclass
-class _Hole:
-    first: int
-    last: int
-    lacks: list[str]
-    cells: set[int]
-    review: Review
+def snapshot_missing(traces: Traces) -> Result:
+    breaches = [
+        over_rollouts(
+            holes,
+            f"{named('cell', (hole.cell or 0 for hole in holes))} ended {rollouts_of(holes)} normally,"
+            " but wrote no witness snapshot.",
+        )
+        for replay in traces.replays
+        for holes in adjoining(hole for records in replay.witnessed.rollouts for hole in records.silent)
+    ]
+    return Result(sum(replay.rollouts for replay in traces.replays) + len(breaches), breaches)
 
 
 @Rule(
@@ -67,40 +46,13 @@ class _Hole:
         " room for four rollouts, and call the recorder's `load_state_dict` on resume."
     ),
 )
-def evidence_incomplete(traces: Traces) -> list[Breach] | None:
+def evidence_incomplete(traces: Traces) -> Result:
     breaches = []
-    for replay in traces.replays:
-        holes: list[_Hole] = []
-        for hole in _holes(replay.reviews):
-            if holes and holes[-1].last + 1 == hole.first:
-                holes[-1].last = hole.last
-                holes[-1].cells |= hole.cells
-            else:
-                holes.append(hole)
-        breaches += [
-            Breach(
-                f"{span('rollout', hole.first, hole.last)} cannot be judged in full:"
-                f" {'' if hole.first == hole.last else f'at rollout {hole.first} '}the log lacks"
-                f" {listed(dict.fromkeys(hole.lacks), 3)}.",
-                [traces.run.cite(hole.review.anchor)],
-                step=hole.first,
-                last_step=hole.last,
-                rollout=hole.first,
-                count=hole.last - hole.first + 1,
-                cells=hole.cells,
-                model=replay.log.model,
-            )
-            for hole in holes
-        ]
-    return breaches
-
-
-def _holes(reviews: list[Review]) -> Iterator[_Hole]:
-    previous = None
-    for review in reviews:
-        number = review.rollout.number
-        if previous is not None and number > previous + 1:
-            yield _Hole(previous + 1, number - 1, ["every event of the trainer"], set(), review)
-        if review.lacks:
-            yield _Hole(number, number, review.lacks, set(review.lacking_cells), review)
-        previous = number
+    for holes in (holes for replay in traces.replays for holes in adjoining(replay.holes)):
+        first = holes[0].rollout
+        place = "" if holes[-1].rollouts[-1] == first else f"at rollout {first} "
+        lacks = listed(dict.fromkeys(hole.why for hole in holes if hole.rollout == first), 3)
+        breaches.append(
+            over_rollouts(holes, f"{rollouts_of(holes)} cannot be judged in full: {place}the log lacks {lacks}.")
+        )
+    return Result(traces.rollouts, breaches)

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
-from rlverdict.checks import inputs
 from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Outcome
 from rlverdict.checks.rule import Subject
-from rlverdict.checks.witness.completeness import reviews
-from rlverdict.checks.witness.replay import Anomaly, Replay, Replayer
-from rlverdict.evidence import names
+from rlverdict.checks.witness.anomaly import Anomaly
+from rlverdict.checks.witness.replay import Context, Replay, replay
+from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.lazy import pl
+from rlverdict.evidence.logged_metrics import gradient_norms
 from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Problem
+from rlverdict.evidence.samples import rollout_file
+from rlverdict.evidence.witness_records import witnessed
 from rlverdict.words import counted
 
 
@@ -21,25 +22,25 @@ from rlverdict.words import counted
 class Traces:
     run: Run
     replays: list[Replay]
-    needed_but_unreadable: list[Problem]
-    in_doubt: list[Replay]  # with only the losses that those files might have excused
+
+    @property
+    def rollouts(self) -> int:
+        return sum(len(each.witnessed.rollouts) for each in self.replays)
 
 
 def prepare(subject: Subject) -> Traces:
     run = subject.trial
-    traces, tables = Traces(run, [], [], []), run.tables()
-    untrained = _untrained(run)
+    traces, tables, untrained = Traces(run, []), run.tables(), _untrained(run)
     for log in run.logs:
-        if found := reviews(log, run.problems("events")):
-            replay = Replay(log, found)
-            Replayer(replay, tables, subject.policy.witness, untrained).run()
-            certain: list[Anomaly] = []
-            doubtful: list[Anomaly] = []
-            for anomaly in replay.anomalies:
-                (doubtful if _may_be_removed(anomaly, replay, traces) else certain).append(anomaly)
-            traces.replays.append(replace(replay, anomalies=certain))
-            traces.in_doubt.append(replace(replay, anomalies=doubtful))
+        if found := witnessed(log, run.problems("events")):
+            result = replay(found, tables, Context(subject.policy.witness, untrained, gradient_norms(log, run.naming)))
+            result.anomalies = [_with_unread_dumps(anomaly, result, run) for anomaly in result.anomalies]
+            traces.replays.append(result)
     return traces
+
+
+def depends_on(traces: Traces) -> list[Hole]:
+    return traces.run.file_holes("events")
 
 
 def _untrained(run: Run) -> dict[int, set[int]]:
@@ -51,44 +52,42 @@ def _untrained(run: Run) -> dict[int, set[int]]:
     return found
 
 
-def _may_be_removed(anomaly: Anomaly, replay: Replay, traces: Traces) -> bool:
-    """A loss on every cell is no fault if the unreadable rollout_data file would have excused it."""
-    if anomaly.kind != "lost" or anomaly.given_to != {anomaly.rollout}:
-        return False
-    problems = [
-        p for p in traces.run.unreadable("rollout_data") if names.rollout_file(p.path) == (anomaly.rollout, False)
-    ]
-    if not problems or len(anomaly.cells) < len(replay.log.rollouts[anomaly.rollout].normal_cells):
-        return False
-    traces.needed_but_unreadable += problems
-    return True
+def _with_unread_dumps(anomaly: Anomaly, result: Replay, run: Run) -> Anomaly:
+    """A sample that no cell shows may be one that the rollout's unreadable file marks as removed."""
+    is_everywhere = len(anomaly.cells) >= len(result.witnessed.log.rollouts[anomaly.rollout].normal_cells)
+    if anomaly.fault != "lost" or anomaly.given_to != {anomaly.rollout} or not is_everywhere:
+        return anomaly
+    unread = [h for h in run.unreadable("rollout_data") if rollout_file(h.where[0].path) == (anomaly.rollout, False)]
+    return replace(anomaly, excused_by=[*anomaly.excused_by, *unread])
 
 
 def describe(traces: Traces) -> Outcome:
-    run, replays = traces.run, traces.replays
-    excused = sum((replay.excused for replay in replays), Counter[str]())
+    replays = traces.replays
+    excused = sum((each.excused for each in replays), Counter[str]())
     return Outcome(
-        findings=inputs.file_findings(run, run.problems("events") + traces.needed_but_unreadable),
         coverage={"rollouts": sum(r.rollouts for r in replays), "samples": sum(r.samples for r in replays)},
         notes=[f"Excused: {counted(count, 'sample')} {why}." for why, count in excused.items()],
         figures=Figures(grids=list(map(_grid, replays))),
     )
 
 
-def _grid(replay: Replay) -> Grid:
-    faulty = {(anomaly.rollout, cell) for anomaly in replay.anomalies for cell in anomaly.cells}
-    cells = {event.source.cell for event in replay.log.events if event.source.cell is not None}
-    cells.update(cell for review in replay.reviews for cell in review.rollout.normal_cells)
+def _grid(result: Replay) -> Grid:
+    log, rollouts = result.witnessed.log, result.witnessed.rollouts
+    faulty = {(a.rollout, cell) for a in result.anomalies if not a.excused_by for cell in a.cells}
+    faulty.update((records.rollout.number, hole.cell or 0) for records in rollouts for hole in records.silent)
+    unjudged = {(hole.rollout, hole.cell) for hole in result.holes}
+    unjudged.update((a.rollout, cell) for a in result.anomalies if a.excused_by for cell in a.cells)
+    cells = {event.source.cell for event in log.events if event.source.cell is not None}
+    cells.update(cell for records in rollouts for cell in records.rollout.normal_cells)
     rows = dict.fromkeys(sorted(cells), "")
-    for review in replay.reviews:
-        normal = review.rollout.normal_cells
+    for rollout in (records.rollout for records in rollouts):
         for cell in rows:
-            if (review.rollout.number, cell) in faulty or cell in review.silent_cells:
+            if (rollout.number, cell) in faulty:
                 rows[cell] += FAULTY
-            elif cell not in normal and review.rollout.step_end:
+            elif cell not in rollout.normal_cells and rollout.step_end:
                 rows[cell] += ABSENT
-            elif cell in review.lacking_cells or (review.lacks and not review.lacking_cells):
+            elif (rollout.number, cell) in unjudged or (rollout.number, None) in unjudged:
                 rows[cell] += UNJUDGED
             else:
                 rows[cell] += PASSED
-    return Grid(model=replay.log.model, rollouts=[r.rollout.number for r in replay.reviews], cells=rows)
+    return Grid(model=log.model, rollouts=[records.rollout.number for records in rollouts], cells=rows)

@@ -26,14 +26,15 @@ class Ledger:
         self.discarded = BitMap()
         self._alive = BitMap()
         self._accounted = BitMap()  # ever allocated, or reported as never allocated
-        self._cleared_since_blind: BitMap | None = None
+        # After ids were used that the log does not show: the rows that have been cleared since.
+        self._known_clear: BitMap | None = None
         self._allocations: dict[int, list[Allocation]] = defaultdict(list)  # by block of ids
 
     def allocate(self, allocation: Allocation) -> tuple[BitMap, BitMap]:
         """Start new lives. Returns the ids that were reused too soon, and all whose row may be set already."""
         ids = ids_of(allocation.ids)
         reused = (ids & self._alive) - self.zero_advantage - self.discarded
-        left_over = reused if self._cleared_since_blind is None else reused | (ids - self._cleared_since_blind)
+        left_over = reused if self._known_clear is None else reused | (ids - self._known_clear)
         self.excuse(ids)
         self._alive |= ids
         self._accounted |= ids
@@ -55,20 +56,20 @@ class Ledger:
         ending = self._alive & ids
         self.excuse(ending)
         self._alive -= ending
-        if self._cleared_since_blind is not None:
-            self._cleared_since_blind |= ids
+        if self._known_clear is not None:
+            self._known_clear |= ids
 
-    def go_blind(self) -> None:
+    def distrust_rows(self) -> None:
         """Ids were allocated that the log does not show: any row may be set until it next goes stale."""
-        self._cleared_since_blind = BitMap()
+        self._known_clear = BitMap()
 
     def forget_lives(self) -> None:
         self.excuse(self._alive)
         self._alive = BitMap()
 
     def never_allocated(self, present: BitMap) -> BitMap:
-        strangers = present - self._accounted
-        return strangers if self._cleared_since_blind is None else strangers & self._cleared_since_blind
+        unknown = present - self._accounted
+        return unknown if self._known_clear is None else unknown & self._known_clear
 
     def still_of(self, rollout: int, ids: BitMap) -> BitMap:
         """The ids whose life from that rollout has not ended."""

@@ -2,47 +2,45 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
 from pyroaring import BitMap
 
-from rlverdict.checks.witness.completeness import Review
+from rlverdict.checks.witness.anomaly import ABSENCES, Anomaly, Fault, Shown, anomalies
 from rlverdict.checks.witness.ledger import Ledger, ids_of, samples_of
-from rlverdict.evidence.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation, Event, Snapshot
-from rlverdict.evidence.history import History, Rollout, Tables, attempt_of
-from rlverdict.evidence.logged_metrics import gradient_norms
+from rlverdict.evidence.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation
+from rlverdict.evidence.history import Rollout, Tables
+from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.witness_records import Attempt, Records, Witnessed
 from rlverdict.policy import Witness
 from rlverdict.words import counted, named
-
-Kind = Literal["lost", "masked", "zero-advantage", "discarded", "never-allocated"]
-Shown = dict[int, list[tuple[Snapshot, BitMap]]]  # by cell: each table, and its nonzero ids
-
-
-@dataclass
-class Anomaly:
-    """Ids that are wrong in the same way, in the same cells."""
-
-    kind: Kind
-    rollout: int
-    cells: tuple[int, ...]
-    ids: BitMap
-    samples: array[int]
-    given_to: set[int]  # rollouts
-    records: list[Event]
 
 
 @dataclass
 class Replay:
-    log: History
-    reviews: list[Review]
+    witnessed: Witnessed
     anomalies: list[Anomaly] = field(default_factory=list)
+    holes: list[Hole] = field(default_factory=list)  # the log's, and those that only the replay shows
     rollouts: int = 0
     samples: int = 0
     excused: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def model(self) -> str | None:
+        return self.witnessed.log.model
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the rest of the trial says about a log's samples."""
+
+    policy: Witness
+    untrained: Mapping[int, set[int]]  # by rollout: the samples that rollout_data shows to have no loss
+    gradient_norms: Mapping[int, list[float]]
 
 
 def flags_of(rollout: Rollout) -> dict[int, int]:
@@ -54,173 +52,172 @@ def flags_of(rollout: Rollout) -> dict[int, int]:
     return flags
 
 
-class Replayer:
-    def __init__(self, replay: Replay, tables: Tables, policy: Witness, untrained: Mapping[int, set[int]]) -> None:
-        self._replay, self._tables, self._policy = replay, tables, policy
-        self._untrained = untrained  # by rollout: the samples that rollout_data shows to have no loss
-        self._has_advantages = bool(replay.log.of(Advantages))
-        self._ledger = Ledger()
-        self._fresh, self._fresh_samples = BitMap(), 0  # what no table has been held against yet
-        self._warming_up: list[Anomaly] = []
-        self._counter: int | None = None
-        self._free = 0
+def replay(witnessed: Witnessed, tables: Tables, context: Context) -> Replay:
+    return _Replayer(witnessed, tables, context).run()
 
-    def run(self) -> None:
+
+class _Replayer:
+    def __init__(self, witnessed: Witnessed, tables: Tables, context: Context) -> None:
+        self._replay, self._tables, self._context = Replay(witnessed, holes=witnessed.holes), tables, context
+        self._has_advantages = bool(witnessed.log.of(Advantages))
+        self._ledger = Ledger()
+        self._unjudged_ids, self._unjudged_samples = BitMap(), 0  # what no table has been held against yet
+        self._first_losses: list[Anomaly] = []  # which a learning rate of 0 may only have delayed
+        self._counter: int | None = None  # of the ring, after the latest allocation
+        self._stale_count = 0  # how many ids the ring can hand out before it comes round
+
+    def run(self) -> Replay:
         previous = -1
-        for review in self._replay.reviews:
-            if review.rollout.number != previous + 1:
-                self._skip_to(review.rollout)
-            self._advance(review)
-            previous = review.rollout.number
-        # No later rollout was judged. If there is one, it is a reported gap, and may have hidden a warm-up.
-        first, *later = self._replay.reviews
-        self._replay.anomalies += [a for a in self._warming_up if not later or len(a.cells) < len(first.tables)]
+        for records in self._replay.witnessed.rollouts:
+            if records.rollout.number != previous + 1:
+                self._skip_to(records.rollout)
+            for attempt in records.attempts[:-1]:
+                self._take(attempt, records)
+            stale = self._take(records.attempts[-1], records)
+            if records.tables:
+                self._judge(records, stale)
+            previous = records.rollout.number
+        # No later rollout was judged, so nothing shows whether they came late.
+        self._replay.anomalies += [self._left_open(loss) for loss in self._first_losses]
+        return self._replay
 
     def _skip_to(self, rollout: Rollout) -> None:
-        self._ledger.go_blind()
-        after = next((a.counter for a in rollout.of(Allocation)), None)
-        if after is None or self._counter is None or after - self._counter > self._free:
+        self._ledger.distrust_rows()
+        after = next((allocation.counter for allocation in rollout.of(Allocation)), None)
+        if after is None or self._counter is None or after - self._counter > self._stale_count:
             self._ledger.forget_lives()  # the ring may have come round unseen
 
-    def _advance(self, review: Review) -> None:
-        rollout, final = review.rollout, review.rollout.final_attempt
-        judged = {id(snapshot) for snapshots in review.tables.values() for snapshot in snapshots}
-        by_attempt: dict[int, list[Snapshot]] = defaultdict(list)
-        for snapshot in rollout.of(Snapshot):
-            by_attempt[final if id(snapshot) in judged else min(attempt_of(snapshot), final)].append(snapshot)
-        shown: Shown = defaultdict(list)
-        previous = -1
-        for attempt in sorted({final, *by_attempt, *map(attempt_of, rollout.of(Allocation))}):
-            allocations = rollout.of(Allocation, attempt)
-            if not allocations or attempt > previous + 1:
-                self._ledger.go_blind()
-            if not allocations:
-                for event in rollout.of(Advantages, attempt):
-                    self._ledger.excuse(ids_of(event.ids))
-            given = BitMap.union(BitMap(), BitMap(), *(self._allocate(review, each) for each in allocations))
-            if not review.final_is_known:
-                self._ledger.go_blind()
-            gone = BitMap()
-            for snapshot in by_attempt[attempt]:
-                nonzero, stale = self._tables.read(snapshot)
-                gone |= stale
-                if id(snapshot) in judged:
-                    shown[snapshot.source.cell or 0].append((snapshot, nonzero))
-            if attempt == final and (early := given & gone):
-                review.lack(f"a ring large enough: {counted(len(early), 'id')} went stale in the same rollout")
-            self._ledger.went_stale(gone)
-            self._free, previous = len(gone) or self._free, attempt
-        if shown:
-            self._judge(review, dict(sorted(shown.items())), gone)
+    def _take(self, attempt: Attempt, records: Records) -> BitMap:
+        """Enter an attempt in the ledger. Returns the ids that went stale in it."""
+        if attempt.has_unlogged_ids:
+            self._ledger.distrust_rows()
+        if not attempt.allocations:
+            for event in attempt.advantages:
+                self._ledger.excuse(ids_of(event.ids))
+        given, stale = BitMap(), BitMap()
+        for allocation in attempt.allocations:
+            given |= self._allocate(allocation, attempt, records)
+        for snapshot in attempt.snapshots:
+            stale |= self._tables.read(snapshot)[1]
+        if attempt.is_final and (early := given & stale):
+            self._lack(records, f"a ring large enough: {counted(len(early), 'id')} went stale in the same rollout")
+        self._ledger.went_stale(stale)
+        self._stale_count = len(stale) or self._stale_count
+        return stale
 
-    def _allocate(self, review: Review, allocation: Allocation) -> BitMap:
+    def _allocate(self, allocation: Allocation, attempt: Attempt, records: Records) -> BitMap:
         ledger, ids = self._ledger, ids_of(allocation.ids)
-        reused, left_over = ledger.allocate(allocation)
+        reused, maybe_set = ledger.allocate(allocation)
         self._counter = allocation.counter
-        if attempt_of(allocation) < review.rollout.final_attempt:
-            ledger.discarded |= ids - left_over
-        elif review.final_is_known:
+        if not attempt.is_final:
+            ledger.discarded |= ids - maybe_set
+        elif records.final_is_known:
             if reused:
-                review.lack(f"a ring large enough: {counted(len(reused), 'id')} came round again before going stale")
-            present, absent = self._expect(review, samples_of(allocation))
+                came_round = f"{counted(len(reused), 'id')} came round again before going stale"
+                self._lack(records, f"a ring large enough: {came_round}")
+            present, absent = self._expect(records, samples_of(allocation))
             ledger.must_be_present |= present
-            ledger.zero_advantage |= absent - left_over
-            self._fresh |= ids
+            ledger.zero_advantage |= absent - maybe_set
+            self._unjudged_ids |= ids
         return ids
 
-    def _expect(self, review: Review, samples: dict[int, int]) -> tuple[BitMap, BitMap]:
+    def _expect(self, records: Records, samples: dict[int, int]) -> tuple[BitMap, BitMap]:
         """The ids of a final attempt that must be present, and those that must be absent."""
-        rollout, replay = review.rollout, self._replay
-        flags, events = flags_of(rollout), rollout.of(Advantages, rollout.final_attempt)
-        malformed = any(event.malformed for event in events)
-        untrained = self._untrained.get(rollout.number, ())
+        rollout, excused = records.rollout, self._replay.excused
+        flags = flags_of(rollout)
+        malformed = any(event.malformed for event in records.attempts[-1].advantages)
+        untrained = self._context.untrained.get(rollout.number, ())
         present, absent, unknown = BitMap(), BitMap(), []
         for witness, sample in samples.items():
             flag = flags.get(witness, 0) if self._has_advantages else HAS_TOKEN | NONZERO
             if flag & NONFINITE:
                 continue  # reported under its own rule
-            if flag == HAS_TOKEN and review.advantages_are_whole and not malformed:
+            if flag == HAS_TOKEN and records.advantages_are_whole and not malformed:
                 absent.add(witness)
             elif sample in untrained:
-                replay.excused["removed, empty or fully masked in rollout_data"] += 1
+                excused["removed, empty or fully masked in rollout_data"] += 1
             elif flag & NONZERO:
                 present.add(witness)
             else:
                 unknown.append(sample)
-        self._fresh_samples += len(samples) - len(unknown)
-        if (strangers := flags.keys() - samples.keys()) and not malformed:
-            review.lack(f"the allocation of {named('id', strangers)}, for which it has advantages")
-        if unknown and not malformed and not (review.lacks and not review.advantages_are_whole):
-            review.lack(f"the advantages of {named('sample', unknown)}")
-        if not all(abs(norm) < float("inf") for norm in gradient_norms(rollout)):
-            replay.excused["in a rollout whose gradient norm is not finite"] += len(present) + len(absent)
+        self._unjudged_samples += len(samples) - len(unknown)
+        if (unallocated := flags.keys() - samples.keys()) and not malformed:
+            self._lack(records, f"the allocation of {named('id', unallocated)}, for which it has advantages")
+        is_reported = bool(records.holes) and not records.advantages_are_whole
+        if unknown and not malformed and not is_reported:
+            self._lack(records, f"the advantages of {named('sample', unknown)}")
+        if not all(map(math.isfinite, self._context.gradient_norms[rollout.number])):
+            excused["in a rollout whose gradient norm is not finite"] += len(present) + len(absent)
             return BitMap(), BitMap()
-        if self._policy.zero_advantage == "either":
-            replay.excused["of zero advantage, which the policy lets train"] += len(absent)
+        if self._context.policy.zero_advantage == "either":
+            excused["of zero advantage, which the policy lets train"] += len(absent)
             return present, BitMap()
         return present, absent
 
-    def _judge(self, review: Review, shown: Shown, stale: BitMap) -> None:
-        ledger, replay, number = self._ledger, self._replay, review.rollout.number
+    def _judge(self, records: Records, stale: BitMap) -> None:
+        ledger, result = self._ledger, self._replay
+        shown: Shown = {
+            cell: [(snapshot, self._tables.read(snapshot)[0]) for snapshot in snapshots]
+            for cell, snapshots in sorted(records.tables.items())
+        }
         anywhere = BitMap.union(BitMap(), *(nonzero for tables in shown.values() for _, nonzero in tables))
-        self._settle_warm_up(shown, anywhere)
-        masked = (ledger.must_be_present & self._fresh) - anywhere if self._policy.masked_samples else BitMap()
-        wanted: dict[Kind, BitMap] = {
+        if not result.rollouts:
+            self._note_old_rows(records, anywhere & stale)
+        self._settle_first_losses(anywhere)
+        nowhere = ledger.must_be_present - anywhere
+        masked = nowhere & self._unjudged_ids if self._context.policy.masked_samples else BitMap()
+        suspects: dict[Fault, BitMap] = {
             "lost": ledger.must_be_present - masked,
             "masked": masked,
             "zero-advantage": ledger.zero_advantage & anywhere,
             "discarded": ledger.discarded & anywhere,
             "never-allocated": ledger.never_allocated(anywhere) - stale,
         }
-        for kind, ids in wanted.items():
-            for anomaly in self._anomalies(kind, number, ids, shown) if ids else ():
-                if kind in ("lost", "masked") and review is replay.reviews[0]:
-                    self._warming_up.append(anomaly)
-                else:
-                    replay.anomalies.append(anomaly)
+        for fault, ids in suspects.items():
+            for anomaly in anomalies(fault, records.rollout.number, ids, shown, ledger):
                 ledger.reported(anomaly.ids)
-        replay.rollouts += 1
-        replay.samples += self._fresh_samples
-        self._fresh, self._fresh_samples = BitMap(), 0
+                if fault in ABSENCES and records is result.witnessed.rollouts[0]:
+                    self._hold_back(anomaly, nowhere)
+                else:
+                    result.anomalies.append(anomaly)
+        result.rollouts += 1
+        result.samples += self._unjudged_samples
+        self._unjudged_ids, self._unjudged_samples = BitMap(), 0
 
-    def _anomalies(self, kind: Kind, rollout: int, ids: BitMap, shown: Shown) -> list[Anomaly]:
-        groups: list[tuple[BitMap, list[Snapshot]]] = [(ids, [])]
-        for tables in shown.values():
-            # A critic learns from a sample whatever its advantage.
-            own = [(s, n) for s, n in tables if kind != "zero-advantage" or s.source.component != "critic"]
-            wrong = [(s, ids - nonzero if kind in ("lost", "masked") else ids & nonzero) for s, nonzero in own]
-            in_cell = BitMap.union(BitMap(), BitMap(), *(bad for _, bad in wrong))
-            if not in_cell:
-                continue
-            split = []
-            for group, snapshots in groups:
-                if inside := group & in_cell:
-                    split.append((inside, [*snapshots, next(s for s, bad in wrong if bad.intersect(inside))]))
-                if outside := group - in_cell:
-                    split.append((outside, snapshots))
-            groups = split
-        return [self._anomaly(kind, rollout, group, snapshots) for group, snapshots in groups if snapshots]
+    def _note_old_rows(self, records: Records, set_but_stale: BitMap) -> None:
+        """Rows beyond the ring's counter are a checkpoint's, and so may be those of the ids just handed out."""
+        if self._counter is not None and set_but_stale and set_but_stale.max() >= self._counter:
+            self._lack(records, "a table that was clear when its ring started again, so a set row proves nothing")
 
-    def _anomaly(self, kind: Kind, rollout: int, ids: BitMap, snapshots: list[Snapshot]) -> Anomaly:
-        owners = [] if kind == "never-allocated" else [self._ledger.owner(witness) for witness in ids]
-        records: list[Event] = [*snapshots[:4], *(allocation for allocation, _ in owners[:1])]
-        samples = array("q", (sample for _, sample in owners))
-        cells = tuple(snapshot.source.cell or 0 for snapshot in snapshots)
-        return Anomaly(kind, rollout, cells, ids, samples, {a.rollout or 0 for a, _ in owners}, records)
+    def _hold_back(self, loss: Anomaly, nowhere: BitMap) -> None:
+        """A first step with a learning rate of 0 sets no row in any table, and its rows show one rollout late."""
+        if loss.ids & nowhere:
+            self._first_losses.append(loss.only(nowhere))
+        if loss.ids - nowhere:
+            self._replay.anomalies.append(loss.only(loss.ids - nowhere))
 
-    def _settle_warm_up(self, shown: Shown, anywhere: BitMap) -> None:
-        """A first step with a learning rate of 0 leaves its rows to show one rollout late."""
-        for anomaly in self._warming_up:
-            late = anomaly.ids & anywhere
-            if len(anomaly.cells) < len(self._replay.reviews[0].tables) and not shown.keys() & set(anomaly.cells):
-                late = BitMap()  # the cells that lacked them are gone, and the others had them in time
-            for cell in anomaly.cells:
-                for _, nonzero in shown.get(cell, ()):
-                    late &= nonzero
+    def _settle_first_losses(self, anywhere: BitMap) -> None:
+        for loss in self._first_losses:
+            # A row that has been cleared since, or given to another sample, can no longer tell.
+            telling = self._ledger.still_of(loss.rollout, loss.ids)
+            late = telling & anywhere
             self._replay.excused["of the first rollout, and shown at the next"] += len(late)
-            self._ledger.must_be_present |= self._ledger.still_of(anomaly.rollout, late)
-            if lost := anomaly.ids - late:
-                pairs = zip(anomaly.ids, anomaly.samples, strict=True)
-                anomaly.ids, anomaly.samples = lost, array("q", (s for w, s in pairs if w in lost))
-                self._replay.anomalies.append(anomaly)
-        self._warming_up = []
+            self._ledger.must_be_present |= late
+            if telling - late:
+                self._replay.anomalies.append(loss.only(telling - late))
+            if loss.ids - telling:
+                self._replay.anomalies.append(self._left_open(loss.only(loss.ids - telling)))
+        self._first_losses = []
+
+    def _left_open(self, loss: Anomaly) -> Anomaly:
+        """With the holes of the next rollout, whose tables would have told a loss from a warm-up."""
+        first, *later = self._replay.witnessed.rollouts
+        if not later:
+            return loss
+        holes = [hole for hole in (*self._replay.holes, *later[0].silent) if loss.rollout + 1 in hole.rollouts]
+        if not holes:
+            self._lack(first, "a ring large enough to tell a lost sample from a learning rate that starts at 0")
+        return replace(loss, excused_by=holes or self._replay.holes[-1:])
+
+    def _lack(self, records: Records, what: str) -> None:
+        self._replay.holes.append(records.hole(what))

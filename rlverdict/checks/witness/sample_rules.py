@@ -5,14 +5,13 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from pyroaring import BitMap64
 
-from rlverdict.checks import inputs
-from rlverdict.checks.rule import Breach, Rule
+from rlverdict.checks.rule import Breach, Result, Rule
+from rlverdict.checks.witness.anomaly import ABSENCES, Anomaly, Fault
 from rlverdict.checks.witness.facts import Traces
-from rlverdict.checks.witness.replay import Anomaly, Kind, Replay
+from rlverdict.checks.witness.replay import Replay
 from rlverdict.evidence import limits
 from rlverdict.evidence.events import Allocation
 from rlverdict.words import counted, named
@@ -38,10 +37,8 @@ _SHIFT = 2**62  # a bitmap holds no negative index
         " `rollout_data/` excuses removed samples."
     ),
 )
-def sample_lost(traces: Traces) -> list[Breach] | None:
-    doubtful = [breach for replay in traces.in_doubt for breach in _of_model(traces, replay, ("lost",))]
-    breaches = _breaches(traces, ("lost", "masked"))
-    return None if breaches is None else breaches + [replace(b, explained_by=inputs.UNREADABLE) for b in doubtful]
+def sample_lost(traces: Traces) -> Result:
+    return _result(traces, ABSENCES)
 
 
 @Rule(
@@ -56,29 +53,29 @@ def sample_lost(traces: Traces) -> list[Breach] | None:
     action="The message gives which of the three it is. `rlverdict trace TRIAL --sample N` shows the attempts.",
     tuning='`[witness] zero_advantage = "either"` where the loss has a KL or entropy term.',
 )
-def unexpected_sample(traces: Traces) -> list[Breach] | None:
-    return _breaches(traces, ("zero-advantage", "discarded", "never-allocated"))
+def unexpected_sample(traces: Traces) -> Result:
+    return _result(traces, ("zero-advantage", "discarded", "never-allocated"))
 
 
-def _breaches(traces: Traces, kinds: tuple[Kind, ...]) -> list[Breach] | None:
-    if not any(replay.samples or replay.anomalies for replay in traces.replays):
-        return None
-    return [breach for replay in traces.replays for breach in _of_model(traces, replay, kinds)]
+def _result(traces: Traces, faults: tuple[Fault, ...]) -> Result:
+    breaches = [breach for replay in traces.replays for breach in _of_model(traces, replay, faults)]
+    return Result(sum(replay.samples + len(replay.anomalies) for replay in traces.replays), breaches)
 
 
-def _of_model(traces: Traces, replay: Replay, kinds: tuple[Kind, ...]) -> Iterator[Breach]:
-    groups: dict[tuple[int, tuple[int, ...], bool], list[Anomaly]] = defaultdict(list)
+def _of_model(traces: Traces, replay: Replay, faults: tuple[Fault, ...]) -> Iterator[Breach]:
+    groups: dict[tuple[int, tuple[int, ...], bool, bool], list[Anomaly]] = defaultdict(list)
     for anomaly in replay.anomalies:
-        if anomaly.kind in kinds:
-            groups[anomaly.rollout, anomaly.cells, anomaly.kind == "masked"].append(anomaly)
-    reported = {False: BitMap64(), True: BitMap64()}  # a warning must not use up a sample's one report
-    for (rollout, cells, masked), anomalies in sorted(groups.items()):
-        sentences, samples, strangers = [], [], 0
+        if anomaly.fault in faults:
+            groups[anomaly.rollout, anomaly.cells, anomaly.fault == "masked", bool(anomaly.excused_by)].append(anomaly)
+    # A warning, or a breach that may be excused, must not use up a sample's one report.
+    reported: dict[tuple[bool, bool], BitMap64] = defaultdict(BitMap64)
+    for (rollout, cells, masked, in_doubt), anomalies in sorted(groups.items()):
+        sentences, samples, unallocated = [], [], 0
         for anomaly in anomalies:
-            new = sorted({sample for sample in anomaly.samples if sample + _SHIFT not in reported[masked]})
-            reported[masked].update(sample + _SHIFT for sample in new)
-            strangers += len(anomaly.ids) if anomaly.kind == "never-allocated" else 0
-            if new or anomaly.kind == "never-allocated":
+            new = sorted({sample for sample in anomaly.samples if sample + _SHIFT not in reported[masked, in_doubt]})
+            reported[masked, in_doubt].update(sample + _SHIFT for sample in new)
+            unallocated += len(anomaly.ids) if anomaly.fault == "never-allocated" else 0
+            if new or anomaly.fault == "never-allocated":
                 sentences.append(_sentence(anomaly, new))
                 samples += new
         if sentences:
@@ -87,26 +84,27 @@ def _of_model(traces: Traces, replay: Replay, kinds: tuple[Kind, ...]) -> Iterat
                 [traces.run.cite(record) for anomaly in anomalies for record in anomaly.records],
                 step=rollout,
                 rollout=rollout,
-                count=len(samples) + strangers,
+                count=len(samples) + unallocated,
                 samples=sorted(samples)[: limits.SAMPLES_IN_FINDING],
                 cells=cells,
-                model=replay.log.model,
+                model=replay.model,
                 only_warns=masked,
+                excused_by=[hole for anomaly in anomalies for hole in anomaly.excused_by],
             )
 
 
 def _sentence(anomaly: Anomaly, samples: list[int]) -> str:
     cells = named("cell", anomaly.cells)
-    if anomaly.kind == "never-allocated":
+    if anomaly.fault == "never-allocated":
         return (
             f"At rollout {anomaly.rollout},"
             f" a gradient shows in {cells} for witness {named('id', anomaly.ids)}, never allocated."
         )
     who, given = named("Sample", samples), named("rollout", anomaly.given_to)
     was, has, its = ("was", "has", "its gradient") if len(samples) == 1 else ("were", "have", "their gradients")
-    if anomaly.kind == "zero-advantage":
+    if anomaly.fault == "zero-advantage":
         return f"{who} of {given} {has} zero advantage, but {its} reached {cells}."
-    if anomaly.kind == "discarded":
+    if anomaly.fault == "discarded":
         return f"{who} {was} in a discarded attempt of {given}, but {its} from that attempt reached {cells}."
     if anomaly.given_to == {anomaly.rollout}:
         return f"{who} {was} given to {given}, but {its} never reached {cells}."
@@ -122,14 +120,14 @@ def _sentence(anomaly: Anomaly, samples: list[int]) -> str:
     action="Compare the rollout with the run's restarts, and see that the checkpoint holds the loader's state.",
     tuning="Make it an error, or turn it off, under `[rules]`.",
 )
-def sample_repeated(traces: Traces) -> list[Breach] | None:
+def sample_repeated(traces: Traces) -> Result:
     breaches = []
     for replay in traces.replays:
         seen = BitMap64()
         first_in_block: dict[int, list[Allocation]] = defaultdict(list)
-        for allocation in filter(None, (review.rollout.allocation for review in replay.reviews)):
-            own = BitMap64(sample + _SHIFT for sample in array("q", allocation.samples) if sample >= 0)
-            if again := [sample - _SHIFT for sample in own & seen]:
+        for allocation in filter(None, (records.rollout.allocation for records in replay.witnessed.rollouts)):
+            given = BitMap64(sample + _SHIFT for sample in array("q", allocation.samples) if sample >= 0)
+            if again := [sample - _SHIFT for sample in given & seen]:
                 earlier = next(a for a in first_in_block[again[0] >> 8] if again[0] in array("q", a.samples))
                 breaches.append(
                     Breach(
@@ -140,10 +138,10 @@ def sample_repeated(traces: Traces) -> list[Breach] | None:
                         step=allocation.rollout,
                         rollout=allocation.rollout,
                         samples=again,
-                        model=replay.log.model,
+                        model=replay.model,
                     )
                 )
-            for block in {(sample - _SHIFT) >> 8 for sample in own - seen}:
+            for block in {(sample - _SHIFT) >> 8 for sample in given - seen}:
                 first_in_block[block].append(allocation)
-            seen |= own
-    return breaches or None
+            seen |= given
+    return Result(traces.rollouts, breaches)

@@ -28,7 +28,9 @@ def read(blob: Blob, reading: Reading) -> None:
         mark = getattr(error, "problem_mark", None)
         raise UnreadableError("it is not valid YAML", mark.line + 1 if mark else None) from None
     staleness = _child(_child(root, "rollout"), _STALENESS) or _child(root, _STALENESS)
-    reading.scan.configs.append(TrainerConfig(blob.path, _count(_child(root, _STEPS)), _count(staleness)))
+    # Beside a number of epochs the steps are only a cap, which a complete run need not reach.
+    steps = None if _child(root, "total_train_epochs") else _count(_child(root, _STEPS))
+    reading.scan.configs.append(TrainerConfig(blob.path, steps, _count(staleness)))
 
 
 def _child(node: yaml.Node | None, name: str) -> yaml.Node | None:

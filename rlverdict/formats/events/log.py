@@ -85,4 +85,5 @@ class _Log:
             raise UnreadableError(f"more than {limits.BAD_RECORDS:,} events are cut off", number)
         rollout = int(match[1]) if (match := _ROLLOUT.search(piece, 0, 2048)) else None
         event_type = match[1].decode() if (match := _TYPE.search(piece, 0, 2048)) else None
-        self._reading.scan.problems.append(Problem(self._path, number, "cut off", 1, True, at_end, rollout, event_type))
+        tear = Problem(self._path, number, "cut off", 1, True, at_end, rollout, event_type, kind="events")
+        self._reading.scan.problems.append(tear)

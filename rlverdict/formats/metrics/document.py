@@ -33,6 +33,7 @@ def read(blob: Blob, reading: Reading) -> None:
     elif isinstance(document.get("log_history"), list):
         file.blocks = _rows(document["log_history"], blob.path, reading)
         file.reached_step = step_number(document.get("global_step") or 0)
+        file.is_checkpoint = True
         planned = step_number(document.get("max_steps") or 0)
         file.planned_step = planned if planned > 0 else None
     elif any(key in document and not isinstance(document[key], dict) for key in STEP_COLUMNS):

@@ -10,6 +10,8 @@ from typing import Any
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence.scan import Block
+from rlverdict.formats.metrics.own_steps import on_own_axis
+from rlverdict.trainers.names import key as name_key
 from rlverdict.words import shorten
 
 STEP_COLUMNS = ("step", "global_step", "_step")  # in order of preference
@@ -61,6 +63,17 @@ def step_number(value: object) -> int:
     return value if isinstance(value, int) else int(number)
 
 
+class Clock:
+    """When a file's first and last metrics were written, by the times inside it."""
+
+    began: float | None = None
+    ended: float | None = None
+
+    def saw(self, time: float | None) -> None:
+        if time is not None and 0 < time < math.inf:
+            self.began, self.ended = min(time, self.began or time), max(time, self.ended or time)
+
+
 class Rows:
     def __init__(self) -> None:
         self._blocks: dict[tuple[str, ...], tuple[array[int], array[int], array[float]]] = {}
@@ -96,4 +109,10 @@ class Rows:
         for names in list(self._blocks):
             steps, lines, values = self._blocks.pop(names)
             blocks.append(Block(list(names), steps.tobytes(), lines.tobytes(), values.tobytes()))
-        return blocks
+        return on_own_axis(blocks) if all(map(_counts_calls, blocks)) else blocks
+
+
+def _counts_calls(block: Block) -> bool:
+    """W&B's `_step` goes up with each call of its logger, so it can be far ahead of the trainer's own step."""
+    columns = set(map(name_key, block.names))
+    return "_step" in columns and columns.isdisjoint(("step", "global_step"))

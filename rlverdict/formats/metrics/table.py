@@ -11,13 +11,13 @@ from itertools import islice
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.names import key
 from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
 from rlverdict.formats.metrics.cell_numbers import CellNumbers
 from rlverdict.formats.metrics.rows import STEP_COLUMNS, Rows, step_number
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
+from rlverdict.trainers.names import key
 from rlverdict.words import shorten
 
 _TITLE_LINES = 1000

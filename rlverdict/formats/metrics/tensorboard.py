@@ -12,7 +12,7 @@ from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
-from rlverdict.formats.metrics.rows import Rows
+from rlverdict.formats.metrics.rows import Clock, Rows
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
@@ -31,7 +31,7 @@ Fields = dict[int, list[int | bytes]]
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    rows = Rows()
+    rows, clock = Rows(), Clock()
     try:
         for place, record in _records(text.content(blob)):
             try:
@@ -42,11 +42,14 @@ def read(blob: Blob, reading: Reading) -> None:
                 for summary in _messages(event, 5):
                     for value in _messages(summary, 1):
                         if (number := _scalar(value)) is not None:
+                            clock.saw(struct.unpack("<d", _bytes(event[1][-1]))[0] if 1 in event else None)
                             rows.add(step, place, (_text(value, 1),), array("d", (number,)))
             except (ValueError, IndexError, struct.error):
                 reading.skip(blob.path, None, UnreadableError(f"record {place} is not a TensorBoard event"))
     finally:
-        reading.scan.metric_files.append(MetricFile(blob.path, rows.blocks(), has_lines=False))
+        reading.scan.metric_files.append(
+            MetricFile(blob.path, rows.blocks(), has_lines=False, began=clock.began, ended=clock.ended)
+        )
 
 
 def _records(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:

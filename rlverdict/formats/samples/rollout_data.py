@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from rlverdict.errors import UnreadableError
-from rlverdict.evidence.names import rollout_file
-from rlverdict.evidence.samples import Sample
+from rlverdict.evidence.samples import Sample, rollout_file
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.inert_pickle import Document
@@ -57,9 +56,11 @@ def _sample(document: Document, sample: Any, origin: Sample) -> Sample:
     replies = [str(v) for v in sequence("weight_versions") or [] if isinstance(v, str | int)]
     versions = [int(reply) for reply in replies if _VERSION.fullmatch(reply)]
     prompt = msgspec.json.encode(tokens[: max(0, len(tokens) - length)]) if len(tokens) > length else None
-    reward = get("reward")
+    reward, index = get("reward"), get("index")
+    if isinstance(index, int) and _integer(index) is None:
+        raise UnreadableError("a sample's index does not fit in 64 bits")
     return origin._replace(
-        number=_integer(get("index")),
+        number=_integer(index),
         seqlen=len(tokens),
         prompt_len=max(0, len(tokens) - length),
         tokens=length if mask is None else mask.count(1),
@@ -71,4 +72,4 @@ def _sample(document: Document, sample: Any, origin: Sample) -> Sample:
 
 
 def _integer(value: object) -> int | None:
-    return value if isinstance(value, int) and abs(value) < 2**40 else None
+    return value if isinstance(value, int) and abs(value) < 2**63 else None

@@ -1,0 +1,60 @@
+"""What the run went through that is no fault in itself: restarts, crashes, retries and healings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rlverdict.evidence.events import Allocation, Event, Reconfigure, StepEnd
+from rlverdict.evidence.history import History, attempt_of
+from rlverdict.evidence.jobs import Restart
+from rlverdict.evidence.run import Run
+from rlverdict.verdict import Incident
+from rlverdict.words import named, span
+
+
+def incidents(run: Run) -> list[Incident]:
+    found = [
+        *map(_restart, run.restarts),
+        *(each for log in run.logs for each in (*_late_start(run, log), *_in_log(run, log))),
+    ]
+    return sorted(found, key=lambda incident: incident.rollout)
+
+
+def _restart(restart: Restart) -> Incident:
+    unit, step = ("step", restart.step) if restart.rollout is None else ("rollout", None)
+    message = f"The job started again at {unit} {restart.place}."
+    if restart.undone_to is not None:
+        message += f" What was logged before for {span(unit, restart.place, restart.undone_to)} is set aside."
+    return Incident(kind="restart", rollout=restart.place, step=step, message=message, evidence=[restart.where])
+
+
+def _late_start(run: Run, log: History) -> Iterator[Incident]:
+    if (first := min(log.rollouts, default=0)) > 1:
+        message = f"The log begins at rollout {first}. What came before is not in the trial, and is not judged."
+        yield Incident(kind="restart", rollout=first, message=message, evidence=[run.cite(log.events[0])])
+
+
+def _in_log(run: Run, log: History) -> Iterator[Incident]:
+    def incident(kind: str, event: Event, text: str) -> Incident:
+        suffix = "" if log.model is None else f" (Model {log.model}.)"
+        fields = {"kind": kind, "rollout": event.rollout, "message": text + suffix, "evidence": [run.cite(event)]}
+        return Incident.model_validate(fields)
+
+    alive: set[int] = set()
+    for event in log.events:
+        dead: set[int] = set()
+        if isinstance(event, Reconfigure):
+            dead, alive = alive - set(event.alive) if event.alive else set(), set(event.alive) or alive
+            if event.healed:
+                source = "" if event.healed_from is None else f" from cell {event.healed_from}"
+                verb = "was" if len(event.healed) == 1 else "were"
+                yield incident("healing", event, f"{named('Cell', event.healed)} {verb} healed{source}.")
+        elif isinstance(event, StepEnd):
+            dead = {cell for cell, ranks in event.outcomes if "error" in ranks}
+            alive = {cell for cell, _ in event.outcomes} - dead
+        elif isinstance(event, Allocation) and attempt_of(event):
+            yield incident("retry", event, f"Rollout {event.rollout} was tried again, as attempt {event.attempt}.")
+        elif event.source.cell is not None:
+            alive.add(event.source.cell)
+        if dead:
+            yield incident("crash", event, f"{named('Cell', dead)} dropped out.")

@@ -1,0 +1,48 @@
+"""A trial's jobs: a first launch, then resumes and reruns.
+
+One rule holds for every format. A later job that starts at N supersedes all that earlier jobs logged from N on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from rlverdict.verdict import Citation
+
+
+@dataclass(frozen=True)
+class Restart:
+    """The start of a job that is not the first."""
+
+    where: Citation
+    rollout: int | None = None  # in an event log or a dump
+    step: int | None = None  # in metrics
+    undone_to: int | None = None  # the last rollout, or else step, of earlier jobs that it sets aside
+
+    @property
+    def place(self) -> int:
+        return (self.step if self.rollout is None else self.rollout) or 0
+
+
+def superseded_from(later_starts: Iterable[int]) -> float:
+    """Where a job's records stop counting, given where the jobs after it start."""
+    return min(later_starts, default=float("inf"))
+
+
+def merged(restarts: Iterable[Restart]) -> list[Restart]:
+    """Each once, though several sources show it. What the first of them does not say, the others add."""
+    kept: list[Restart] = []
+    for restart in restarts:
+        place = next((place for place, known in enumerate(kept) if _is_same(known, restart)), None)
+        if place is None:
+            kept.append(restart)
+        elif kept[place].rollout is None:
+            kept[place] = replace(kept[place], undone_to=kept[place].undone_to or restart.undone_to)
+    return sorted(kept, key=lambda restart: restart.place)
+
+
+def _is_same(first: Restart, second: Restart) -> bool:
+    if first.rollout is not None and second.rollout is not None:
+        return first.rollout == second.rollout
+    return (first.place if first.step is None else first.step) == (second.place if second.step is None else second.step)

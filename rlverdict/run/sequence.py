@@ -1,0 +1,63 @@
+"""The sequence of a check, once. The flow and `--direct` differ only in how they carry out each step."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import Protocol
+
+from rlverdict.checks.outcome import Outcome
+from rlverdict.evidence.scan import Scan
+from rlverdict.plan.inputs import Unit
+from rlverdict.plan.plan import Plan
+from rlverdict.plan.request import Request
+from rlverdict.run import dump, progress, work
+from rlverdict.store.retry import until_stable
+from rlverdict.verdict import Input, Verdict
+
+Checking = tuple[work.Assignment, list[Scan]]
+
+
+class Steps(Protocol):
+    """`scan` and `judge` give, in order, each result or the exception that came in its place."""
+
+    def plan(self, request: Request) -> Plan: ...
+
+    def scan(self, units: Sequence[Unit]) -> Iterable[Scan | BaseException]: ...
+
+    def judge(self, calls: Sequence[Checking]) -> Iterable[Outcome | BaseException]: ...
+
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> work.Conclusion: ...
+
+    def dump(self, order: dump.Order, scans: list[Scan]) -> None: ...
+
+    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None: ...
+
+
+def check(request: Request, steps: Steps) -> Verdict:
+    def round_() -> Verdict:
+        plan = steps.plan(request)
+        scans = read(plan.units, steps)
+        calls = [(assignment, assignment.inputs(scans)) for assignment in work.assignments(plan)]
+        outcomes = {
+            assignment.check: result if isinstance(result, Outcome) else work.failed_check(assignment, result)
+            for (assignment, _), result in zip(calls, steps.judge(calls), strict=True)
+        }
+        conclusion = steps.conclude(plan, outcomes, work.inputs_read(plan, scans))
+        steps.dump(dump.Order.of(plan), [scans[unit.key] for unit in plan.trial.of("trajectories")])
+        steps.publish(plan, conclusion)
+        return conclusion.verdict
+
+    return until_stable(round_)
+
+
+def read(units: Sequence[Unit], steps: Steps) -> dict[str, Scan]:
+    progress.expect(sum(unit.size for unit in units))
+    results = iter(steps.scan(units))
+    try:
+        return {
+            unit.key: result if isinstance(result, Scan) else work.failed_scan(unit, result)
+            for unit, result in zip(units, results, strict=True)
+        }
+    finally:
+        if isinstance(results, Generator):  # after a store's failure, the scans in flight are ended now
+            results.close()

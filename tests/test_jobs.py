@@ -1,0 +1,143 @@
+"""A later job supersedes what earlier ones logged from its first step on, in every format. The curves are simulated."""
+
+import json
+import math
+
+import pytest
+
+from tests.builders import brief, check, edit_events, jsonl, rollout_data, rollout_sample, rules, write
+from tests.curves import after, board, rows, state
+from tests.simulator import Run
+
+PLAN = "health.planned_steps = 100"
+NAN = after(31, loss=math.nan)
+
+
+def appended(trial, first, second):
+    jsonl(trial / "metrics.jsonl", first + second)
+
+
+def in_one_folder(trial, first, second):
+    board(trial / "tb", first)
+    board(trial / "tb", second, hour=5)
+
+
+def in_numbered_folders(trial, first, second):
+    board(trial / "exp_001/tensorboard", first)
+    board(trial / "exp_002/tensorboard", second, hour=5)
+
+
+def in_dated_folders(trial, first, second):
+    jsonl(trial / "2026-03-01_10-00-00/metrics.jsonl", first)
+    jsonl(trial / "2026-03-02_09-00-00/metrics.jsonl", second)
+
+
+def with_the_first_jobs_state(trial, first, second):
+    state(trial / "checkpoint-99", first, planned=100)
+    board(trial / "runs/Mar01_10-00-00_a", first)
+    board(trial / "runs/Mar02_09-00-00_b", second, hour=5)
+
+
+LAYOUTS = [appended, in_one_folder, in_numbered_folders, in_dated_folders, with_the_first_jobs_state]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_an_abandoned_tail_is_set_aside(trial, layout):
+    layout(trial, rows("trl", 1, 60, NAN), rows("trl", 21, 100, job=1))
+    verdict = check(trial)
+    (incident,) = verdict.incidents
+    assert verdict.findings == [] and (incident.kind, incident.step) == ("restart", 21)
+    assert "steps 21-60 is set aside" in incident.message
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("start", [1, 21])
+def test_an_older_job_does_not_finish_for_a_rerun_that_died(trial, layout, start):
+    layout(trial, rows("trl", 1, 100), rows("trl", start, 30, job=1))
+    assert brief(check(trial, policy=PLAN)) == [("health.stopped-early", 30)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_what_came_before_the_resume_still_counts(trial, layout):
+    layout(trial, rows("trl", 1, 60, NAN), rows("trl", 41, 100, job=1))
+    assert [(f.rule, f.step, f.last_step) for f in check(trial).findings] == [("metrics.nonfinite", 31, 40)]
+
+
+def test_a_state_that_carried_on_belongs_to_the_later_job(trial):
+    first, second = rows("trl", 1, 25), rows("trl", 21, 50, job=1)
+    board(trial / "runs/Mar01_10-00-00_a", first)
+    board(trial / "runs/Mar02_09-00-00_b", second, hour=5)
+    state(trial, first[:20] + second)
+    assert check(trial).findings == []
+
+
+def test_a_resume_is_known_by_its_steps_whatever_its_file_is_called(trial):
+    jsonl(trial / "z/metrics.jsonl", rows("verl", 1, 40, NAN))
+    jsonl(trial / "a/metrics.jsonl", rows("verl", 21, 60, job=1))
+    assert check(trial).findings == []
+
+
+def test_writers_side_by_side_are_one_job(trial):
+    board(trial, rows("verl", 1, 60, NAN))
+    board(trial, [{"step": step, "val/acc": 0.5} for step in (0, 10, 20)], hour=5)
+    verdict = check(trial)
+    assert (brief(verdict), verdict.incidents) == ([("metrics.nonfinite", 31)], [])
+
+
+def test_two_runs_at_once_in_one_folder_are_ambiguous(trial):
+    board(trial, rows("verl", 1, 60, NAN))
+    board(trial, rows("verl", 1, 60, job=1), hour=0.001)
+    assert rules(check(trial)) == ["input.ambiguous"]
+
+
+def test_a_step_that_is_always_written_twice_hides_no_nan(trial):
+    twice = zip(rows("verl", 1, 40, NAN), rows("verl", 1, 40, job=1), strict=True)
+    jsonl(trial / "metrics.jsonl", [row for pair in twice for row in pair])
+    verdict = check(trial)
+    assert (brief(verdict), verdict.incidents) == ([("metrics.nonfinite", 31)], [])
+
+
+def test_each_axis_is_superseded_from_its_own_start(trial, baseline):
+    def job(first, last, number):
+        return rows("slime", 4 * first, 4 * last + 3, after(0, reward=...), number) + [
+            {"step": rollout, "rollout/raw_reward": 0.5 + rollout / 99} for rollout in range(first, last + 1)
+        ]
+
+    in_one_folder(trial, job(0, 29, 0), job(10, 14, 1))
+    board(baseline, job(0, 14, 0))
+    assert check(trial, baseline, 'metrics.include = "rollout/*"').findings == []
+
+
+@pytest.mark.parametrize(
+    "kept", [("metric",), ("metric", "train_group_step_end", "train_engine_local_weight_checksum")]
+)
+def test_a_log_without_witnesses_has_jobs_too(trial, kept):
+    Run(rollouts=8, metric_nan={"train/loss": 5}).write(trial)
+    Run(rollouts=3, start_hour=11).write(trial)
+    edit_events(trial, lambda event: event if event["type"] in kept else None)
+    verdict = check(trial, policy="health.planned_steps = 7")
+    assert brief(verdict) == [("health.stopped-early", 2)] and "rollouts 0-7" in verdict.incidents[0].message
+
+
+def test_the_dumps_that_an_earlier_job_left_beyond_the_last_are_set_aside(trial):
+    Run(rollouts=12).write(trial)
+    Run(rollouts=4, start_hour=11, first_id=96).write(trial)
+    rollout_data(trial, [[rollout_sample(r, [str(min(r, 6))])] for r in range(12)])
+    assert check(trial).findings == []
+
+
+def test_a_trial_whose_early_steps_are_gone_says_so(trial, baseline):
+    jsonl(trial / "metrics.jsonl", rows("verl", 96, 100))
+    assert brief(check(trial)) == [("input.starts-late", 96)]
+    jsonl(trial / "metrics.jsonl", rows("trl", 1, 100)[9::10])
+    assert check(trial).findings == []
+    Run().write(baseline)
+    edit_events(baseline, lambda event: event if (event["rollout_id"] or 0) >= 3 else None)
+    assert "begins at rollout 3" in check(baseline).incidents[0].message
+
+
+def test_the_event_log_hides_neither_a_metric_file_nor_its_plan(trial):
+    Run().write(trial)
+    write(trial / "trainer_state.json", json.dumps({"global_step": 5, "max_steps": 9, "log_history": []}))
+    jsonl(trial / "metrics.jsonl", [{"step": 3, "critic/vf_loss": None}])
+    assert brief(check(trial)) == [("metrics.nonfinite", 3), ("health.stopped-early", 5)]
