@@ -17,8 +17,8 @@ install: $(VENV)/.installed
 demo: $(VENV)/.installed
 	$(BIN)/rlverdict demo
 
-test: $(VENV)/.dev minio
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+test: $(VENV)/.real minio
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 quick: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow"
@@ -46,7 +46,7 @@ scorecard: $(VENV)/.dev
 
 fuzz: $(VENV)/.dev
 	$(PIP) atheris
-	for target in events tensorboard table json_metrics rollout_data; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
+	for target in events tensorboard table json_metrics console trackers candidates rollout_data; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
 
 minio:
 	@test -x .tools/minio/bin/minio || command -v minio > /dev/null \

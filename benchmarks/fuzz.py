@@ -12,8 +12,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["rlverdict"]):
-    from rlverdict.formats.samples import rollout_data  # noqa: F401
+    from rlverdict.formats.registry import FORMATS
     from tests.fuzz_targets import TARGETS, seeds
+
+    READERS = [form.reader for form in FORMATS]  # imported here, so that they are instrumented too
 
 
 def main() -> None:

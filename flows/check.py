@@ -25,7 +25,7 @@ from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
 from rlverdict.tasks.publish import announce, dump_trajectories, publish_verdict
-from rlverdict.verdict import Input, Verdict
+from rlverdict.verdict import Verdict
 
 __all__ = ["check_trial"]
 
@@ -84,8 +84,8 @@ class _Tasks:
         for result in _results(run_check, Judged, calls, len(calls)):
             yield result.outcome() if isinstance(result, Judged) else result
 
-    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> work.Conclusion:
-        return tallied(combine)(plan, {name: Judged.of(outcome) for name, outcome in outcomes.items()}, inputs)
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion:
+        return tallied(combine)(plan, {name: Judged.of(outcome) for name, outcome in outcomes.items()}, read)
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None:
         tallied(dump_trajectories)(order, scans)

@@ -8,11 +8,34 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 CheckName = Literal["versions", "witness", "weights", "metrics", "health"]
 Role = Literal[
-    "reward", "reward_part", "reward_spread", "reward_max", "reward_min", "advantage_max", "advantage_min",
-    "flat_groups", "mixed_groups", "loss", "other_loss", "preference_loss", "preference_margin", "preference_accuracy",
-    "grad_norm", "learning_rate", "entropy", "kl", "length", "max_length", "truncation", "engine_gap", "staleness",
-    "evaluation", "plan", "none",
-]  # fmt: skip
+    "reward",
+    "reward_part",
+    "reward_spread",
+    "reward_max",
+    "reward_min",
+    "advantage_max",
+    "advantage_min",
+    "flat_groups",
+    "mixed_groups",
+    "loss",
+    "other_loss",
+    "preference_loss",
+    "preference_margin",
+    "preference_accuracy",
+    "grad_norm",
+    "learning_rate",
+    "entropy",
+    "kl",
+    "sequence_kl",
+    "length",
+    "max_length",
+    "truncation",
+    "engine_gap",
+    "staleness",
+    "evaluation",
+    "plan",
+    "none",
+]
 LATEST_PASSING = "@latest-passing"
 
 

@@ -8,7 +8,6 @@ from rlverdict.evidence.scan import Scan
 from rlverdict.plan.plan import Plan
 from rlverdict.run import work
 from rlverdict.tasks.cache import Judged, cached_on
-from rlverdict.verdict import Input
 
 
 @task(name="check", task_run_name="check {assignment.check}", **cached_on("assignment"))
@@ -17,5 +16,5 @@ def run_check(assignment: work.Assignment, scans: list[Scan]) -> Judged:
 
 
 @task(name="combine", task_run_name="combine", persist_result=False)
-def combine(plan: Plan, judged: dict[str, Judged], inputs: list[Input]) -> work.Conclusion:
-    return work.conclude(plan, {name: each.outcome() for name, each in judged.items()}, inputs)
+def combine(plan: Plan, judged: dict[str, Judged], read: work.Read) -> work.Conclusion:
+    return work.conclude(plan, {name: each.outcome() for name, each in judged.items()}, read)

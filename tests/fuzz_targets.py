@@ -6,20 +6,25 @@ import json
 import pickle
 import struct
 import tempfile
+import zlib
 from pathlib import Path
 
 import msgspec
 
+from rlverdict.checks import registry as checks
+from rlverdict.checks.rule import Subject
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence.events import Snapshot
 from rlverdict.evidence.history import Tables
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Scan
+from rlverdict.formats import candidates as unknown_files
 from rlverdict.formats.events import log as event_log
 from rlverdict.formats.metrics.tensorboard import _masked_crc
 from rlverdict.formats.reading import Reading
-from rlverdict.store import Blob
-from tests import builders
+from rlverdict.policy import Policy
+from rlverdict.store import Blob, Entry
+from tests import builders, consoles
 from tests.simulator import Run as Simulated
 
 
@@ -67,11 +72,42 @@ def json_metrics(data):
         _survives("metrics", path, data)
 
 
+def console(data):
+    scan = builders.scan("metrics", "job.log", b"step:1 - actor/pg_loss:1\n" + data)
+    for curve in Run([scan]).curves:
+        assert curve.cite(curve.steps[-1]).path == "job.log"
+
+
+def in_record_log(header, record):
+    return header + struct.pack("<IH", zlib.crc32(b"\x01" + record), len(record)) + b"\x01" + record
+
+
+def trackers(data):
+    for path, header in (("run-1.wandb", b":W&B\xe1\xbe\x00"), ("run-1.swanlab", b":SWL\xd6\xe1\x02")):
+        for content in (header + data, in_record_log(header, data[:30_000])):
+            _survives("metrics", path, content)
+    _survives("metrics", f"mlruns/1/{'a' * 32}/metrics/loss", data)
+
+
+def candidates(data):
+    """A file of unknown name, from its head to the verdict's curves."""
+    for path in ("a.log", "a.jsonl", "metrics/a"):
+        entry = Entry(path, len(data), "", 0)
+        scan = unknown_files.scan(
+            [entry], lambda entries: (Blob(e.path, e.size, iter([data[: e.size]])) for e in entries)
+        )
+        subject = Subject(Run([scan]), [], Policy())
+        assert not any(checks.apply(checks.CHECKS[name], subject).crashed for name in ("metrics", "health"))
+
+
 def rollout_data(data):
     _survives("rollout_data", "rollout_data/0.pt", data)
 
 
-TARGETS = {target.__name__: target for target in (events, tensorboard, table, json_metrics, rollout_data)}
+TARGETS = {
+    target.__name__: target
+    for target in (events, tensorboard, table, json_metrics, console, trackers, candidates, rollout_data)
+}
 
 
 def seeds(name):
@@ -88,6 +124,17 @@ def seeds(name):
             builders.tensorboard(folder, [("loss", 1, 0.5), ("loss", 2, 0.25)])
             tensor = b"\x10\x03*\x11\n\x0f\n\x01aB\n\x08\x01\x12\x00*\x04\x00\x00\x80?"
             return [next(folder.iterdir()).read_bytes(), b"\x10\x01*\n\n\x08\n\x01a\x15\x00\x00\x80?", tensor]
+    if name == "console":
+        return [
+            consoles.log(each, [(1, 0.5, 0.25), (2, 1e-5, 1.0), (3, 1, 1)], 9).encode() for each in consoles.CONSOLES
+        ]
+    if name == "trackers":
+        history = b"\x12\x13\n\r\x12\x04loss\x82\x01\x040.25\x12\x02\x08\x03"
+        scalar = b"j\x13\n\x04loss\x10\x03*\t\t" + struct.pack("<d", 0.25)
+        return [history, scalar, in_record_log(b"", history), b"1790000000000 0.5 1\n1790000000001 nan 2\n"]
+    if name == "candidates":
+        table = "step,reward,entropy,grad_norm,lr\n" + "".join(f"{n},{n % 3},{n},{n % 2},{9 - n}\n" for n in range(24))
+        return [*seeds("console"), *seeds("json_metrics"), table.encode(), b'{"step":[1,2],"loss":[1,2]}']
     if name == "table":
         return [
             b"step,loss,kl\n1,0.5,\n2,nan,1e-3\n",

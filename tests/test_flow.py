@@ -83,7 +83,7 @@ def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name
     Run(cells=1, ranks=1).write(trial := tmp_path / name)
     script = (
         "from rlverdict.checks.witness import replay; from rlverdict.cli import main\n"
-        "replay.Replayer.run = lambda self: 1 / 0\n"
+        "replay._Replayer.run = lambda self: 1 / 0\n"
         "main()"
     )
     done = subprocess.run([sys.executable, "-c", script, "check", trial, "--json"], capture_output=True, text=True)

@@ -69,7 +69,7 @@ def test_the_report_opens_offline_in_a_browser(browser, trial, baseline, scheme)
     assert "FAIL" in page.inner_text("h1") and page.inner_text(".headline") == verdict.headline
     assert "train/loss" in page.inner_text("figure") and "step 4" in page.text_content("figure svg")
     assert page.locator(".grid i.bad").get_attribute("title") == "rollout 3: fault"
-    assert page.locator("figure").count() == 5
+    assert page.locator("figure").count() == 6
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 

@@ -63,13 +63,19 @@ def test_a_dump_of_one_version_is_frozen_only_in_a_long_trial(trial):
         ([1, 2, 3, 3, 3, 3], []),
         ([1, 2, 2, 2, 2, 2], [("versions.frozen", 2)]),
         ([1, 2, 3, 1, 2, 3], [("versions.reset", 3)]),
-        ([1, "default", 3], [("versions.missing", 1)]),
+        ([1, "unknown", 3], [("versions.missing", 1)]),
+        (["default", 1, 2], []),
     ],
 )
 def test_versions_over_the_rollouts(trial, versions, expected):
     rollout_data(trial, [[rollout_sample(number, [str(version)])] for number, version in enumerate(versions)])
     write(trial / "rollout_data/eval_1.pt", saved({"rollout_id": 1, "samples": [rollout_sample(0, ["99"])]}))
     assert brief(check(trial)) == expected
+
+
+def test_a_trainer_that_never_names_a_version_is_not_frozen(trial):
+    rollout_data(trial, [[rollout_sample(number, ["default"])] for number in range(6)])
+    assert brief(check(trial)) == [("versions.missing", 0)]
 
 
 def test_staleness_from_samples(trial):

@@ -10,6 +10,7 @@ from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Claim, HoleId, Outcome
 from rlverdict.checks.registry import CHECKS, RULES
 from rlverdict.checks.rule import Breach
+from rlverdict.checks.telling import told
 from rlverdict.checks.timeline import when
 from rlverdict.evidence import limits
 from rlverdict.policy import Policy, Waiver
@@ -28,7 +29,7 @@ def combine(
     holes = _Holes([claim for outcome in outcomes.values() for claim in outcome.claims], ruling)
     checks, findings = {}, []
     for name, outcome in outcomes.items():
-        shown = [finding for claim in outcome.claims for finding in holes.settle(claim)]
+        shown = told((finding, claim.chapter) for claim in outcome.claims for finding in holes.settle(claim))
         is_hindered = any(map(holes.excuse, outcome.claims))
         checks[name] = _summary(name, outcome, _status(outcome, shown, is_hindered, policy))
         findings += shown
@@ -63,7 +64,7 @@ class _Holes:
         if any(hole.what == "metrics" and hole in self._accepted for hole in claim.excused_by):
             return []
         # To let a bad file pass is to judge without it. A hole in the log leaves the breach unproven.
-        is_unproven = bool(kinds - {"unreadable", "ambiguous"})
+        is_unproven = bool(kinds - {"unreadable", "ambiguous", "seed"})
         return self._ruling.apply([claim.finding], is_unproven)
 
 

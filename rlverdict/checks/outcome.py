@@ -58,12 +58,22 @@ class HoleId(_Model):
         return cls(what=hole.what, key=hashlib.sha256(ascii(hole).encode()).hexdigest()[:16])
 
 
+class Chapter(_Model):
+    """A breach's part in one fault that has several symptoms."""
+
+    story: str
+    phrase: str
+    is_hint: bool = False  # worth telling beside the others, but no finding of its own
+    is_echo: bool = False  # the same thing under another metric's name, which `phrase` is
+
+
 class Claim(_Model):
     """A finding, before the combining step has decided whether it stands."""
 
     finding: Finding
     reports: list[HoleId] = Field(default_factory=list)
     excused_by: list[HoleId] = Field(default_factory=list)
+    chapter: Chapter | None = None
 
 
 class Outcome(_Model):

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
-from rlverdict.checks.outcome import Claim, HoleId, Outcome
+from rlverdict.checks.outcome import Chapter, Claim, HoleId, Outcome
 from rlverdict.evidence import limits
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.run import Run
@@ -37,6 +37,7 @@ class Breach:
     only_warns: bool = False
     reports: Sequence[Hole] = ()  # the holes that this breach is about
     excused_by: Sequence[Hole] = ()  # the holes in which evidence against it may lie
+    chapter: Chapter | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Rule:
             finding=self.finding(breach),
             reports=list(map(HoleId.of, breach.reports)),
             excused_by=list(map(HoleId.of, breach.excused_by)),
+            chapter=breach.chapter,
         )
 
     def finding(self, breach: Breach) -> Finding:

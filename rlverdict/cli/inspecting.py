@@ -64,7 +64,7 @@ def dump(trial: str, out: str, tokenizer: str | None, default_version: int | Non
 
 
 def trace(trial: str, sample: str, policy: str | None) -> int:
-    plan, run = _read(Request.of(trial, policy=policy), "events", "trajectories", "rollout", "rollout_data")
+    plan, run = _read(Request.of(trial, policy=policy), "events", "trajectories", "rollout", "rollout_data", "other")
     if moments := tracing.trace(run, sample.strip()):
         terminal.show_trace(sample, moments)
     if (code := _caveats(run)) or moments:

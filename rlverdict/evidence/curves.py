@@ -21,6 +21,8 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Key = tuple[str | None, str]  # the model, and names.flat of the metric
 NO_ROLLOUT = -1
+# A point's order is its row, plus these for what outranks that.
+NOT_FINITE_WINS, NEXT_SOURCE = 1 << 39, 1 << 40
 # Consoles print four digits or three decimals, and two sources must be allowed that much.
 _ROUNDED_SHARE, _ROUNDED_DECIMALS = 1e-3, 6e-4
 
@@ -35,6 +37,11 @@ class Part(NamedTuple):
     lines: Integers | None = None
     rollouts: Integers | None = None
 
+    @property
+    def rows(self) -> Integers:
+        """Each point's place in its file."""
+        return self.order % NOT_FINITE_WINS
+
     def only(self, kept: Flags) -> Part:
         lines, rollouts = (None if column is None else column[kept] for column in (self.lines, self.rollouts))
         return Part(self.path, self.steps[kept], self.values[kept], self.order[kept], lines, rollouts)
@@ -48,7 +55,8 @@ class Curve:
     parts: list[Part] = field(default_factory=list)
     spellings: tuple[str, ...] = ()  # its name in each source, and before the policy renamed it
     meaning: Meaning | None = None
-    is_rounded: bool = False  # only a console has it, so a small value may show as 0
+    is_rounded: bool = False  # to fixed decimals, so a small value may show as 0
+    is_summary: bool = False  # of one job, at its end
     on_main_axis: bool = True
 
     @cached_property
@@ -143,10 +151,13 @@ class Curves:
 def agreement(first: Curve, second: Curve) -> tuple[Integers, Flags]:
     """The steps that two sources share, and whether they give the same value at each."""
     steps, left, right = np.intersect1d(first.steps, second.steps, assume_unique=True, return_indices=True)
-    a, b = first.values[left], second.values[right]
+    return steps, is_close(first.values[left], second.values[right])
+
+
+def is_close(a: Floats, b: Floats) -> Flags:
     with np.errstate(invalid="ignore", over="ignore"):
         close = np.abs(a - b) <= np.maximum(_ROUNDED_SHARE * np.maximum(np.abs(a), np.abs(b)), _ROUNDED_DECIMALS)
-    return steps, np.where(np.isfinite(a) & np.isfinite(b), close, np.isfinite(a) == np.isfinite(b))
+    return np.where(np.isfinite(a) & np.isfinite(b), close, np.isfinite(a) == np.isfinite(b))
 
 
 def _joined(arrays: Iterable[Integers]) -> Integers:

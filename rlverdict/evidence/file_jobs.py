@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
+from posixpath import dirname
 
 from rlverdict.evidence import layout
 from rlverdict.evidence.curves import Curve, agreement
@@ -78,6 +79,8 @@ def _follows(later: Segment, earlier: Segment) -> bool:
     """Whether `later` is of a job that was launched after `earlier`'s, to go on with the same training."""
     if later.file is earlier.file:
         return later.place > earlier.place
+    if later.file.path == earlier.file.path and dirname(later.file.run) != dirname(earlier.file.run):
+        return False  # two experiments in one database
     same_run = layout.run_folder(later.file.path) == layout.run_folder(earlier.file.path)
     after, before = _began_after(later, earlier), _began_after(earlier, later)
     if later.training and not earlier.training:

@@ -17,6 +17,7 @@ Missing = Literal[
     "ambiguous",  # a metric on which files disagree
     "witness",  # records that the witness check needs of a rollout
     "checksums",  # of the trainer or the engines, in a rollout
+    "seed",  # a baseline that is comparable step by step
     "metrics",  # the training metrics of some rollouts
 ]
 

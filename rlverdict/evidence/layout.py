@@ -19,7 +19,7 @@ JOB_FOLDER = (
 )
 _OF_THE_RUN = re.compile(f"{TOOL_FOLDER}|{JOB_FOLDER}")
 _CHECKPOINT = re.compile(r"(^|/)(tmp-|last-)?(checkpoint|ckpt|global_step|step)([-_]?\d+|-last|-best)?$")
-_MLFLOW = re.compile(r"(^|/)\d+/[0-9a-f]{32}/metrics/.*")
+_MLFLOW = re.compile(r"(^|/)[0-9a-f]{32}/metrics/.*")
 # What differs between the files, or the folders, that a launch script names for each job.
 _LAUNCH_MARK = re.compile(
     r"(?<=tfevents).*|(?<=^run-)\w+(?=\.(wandb|swanlab))|[-_.]?(\d{4}-?\d\d-?\d\d|\d{4}T)([-_T]?\d\d[-:_]?\d\d([-:_]?\d\d)?)?"

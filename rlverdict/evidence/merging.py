@@ -9,14 +9,14 @@ from itertools import combinations
 
 import numpy as np
 
-from rlverdict.evidence.curves import Curve, Curves, Key, agreement
+from rlverdict.evidence.curves import NEXT_SOURCE, Curve, Curves, Key, agreement
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.segments import Segment
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming, trainer_of
 from rlverdict.verdict import Citation
 
-_ORDER_BITS = 40
+_SUMMARY = "summary of "
 
 
 def merge(segments: Sequence[Segment], naming: Naming, baseline: str | None) -> Curves:
@@ -39,16 +39,19 @@ def merge(segments: Sequence[Segment], naming: Naming, baseline: str | None) -> 
             key[0],
             baseline,
             [
-                part._replace(order=part.order + (place << _ORDER_BITS)) if place else part
+                part._replace(order=part.order + place * NEXT_SOURCE) if place else part
                 for place, (segment, name) in enumerate(each)
                 for part in segment.parts[name]
             ],
             tuple(spellings),
             min((meanings[name] for name in spellings if name in meanings), key=lambda m: m.rank, default=None),
-            is_rounded=all(segment.file.is_console for segment, _ in each),
+            is_rounded=all(segment.file.has_fixed_decimals for segment, _ in each),
             on_main_axis=all(segment.is_on_main_axis(name) for segment, name in each),
         )
-        if clash := _clash([replace(segment.curve(name), baseline=baseline) for segment, name in each]):
+        curve.is_summary = key[1].startswith(_SUMMARY)
+        if not curve.is_summary and (
+            clash := _clash([replace(segment.curve(name), baseline=baseline) for segment, name in each])
+        ):
             hole = Hole("ambiguous", curve.name, clash, metric=curve.name, model=curve.model, baseline=baseline)
             curves.ambiguous[key] = (curve, hole)
         else:
@@ -58,14 +61,17 @@ def merge(segments: Sequence[Segment], naming: Naming, baseline: str | None) -> 
 
 def _keys(segment: Segment, naming: Naming) -> dict[str, str]:
     """Where one file has both "KL" and "kl", or "loss" and "train/loss", they are two metrics."""
-    renamed = {name: naming.renamed(name) for name in segment.parts}
+    summaries = {name: _SUMMARY + names.flat(name) for name in names.summaries(segment.parts)}
+    renamed = {name: naming.renamed(name) for name in segment.parts if name not in summaries}
     spellings = Counter(map(names.flat, set(renamed.values())))
-    return {name: new if spellings[names.flat(new)] > 1 else names.flat(new) for name, new in renamed.items()}
+    return summaries | {
+        name: new if spellings[names.flat(new)] > 1 else names.flat(new) for name, new in renamed.items()
+    }
 
 
 def _clash(sources: list[Curve]) -> tuple[Citation, ...]:
-    if names.is_system(sources[0].name):
-        return ()  # a trainer and its orchestrator each time their own step
+    if names.is_system(sources[0].name) or names.flat(sources[0].name) == "epoch":
+        return ()  # a trainer and its orchestrator each time their own step, and a console rounds the epoch
     for first, second in combinations(sources, 2):
         steps, same = agreement(first, second)
         if not same.all():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rlverdict.evidence import file_jobs, jobs, samples
+from rlverdict.evidence.alignment import aligned
 from rlverdict.evidence.curves import Curve, Curves
 from rlverdict.evidence.events import Event
 from rlverdict.evidence.history import History, Tables, histories
@@ -68,7 +69,7 @@ class Run:
     @cached_property
     def metric_jobs(self) -> file_jobs.FileJobs:
         of_files = [segment for file in self.metric_files for segment in segments(file, self.naming)]
-        return file_jobs.resolve([*of_files, *logged_segments(self.logs, self.naming)])
+        return file_jobs.resolve([*aligned(of_files), *logged_segments(self.logs, self.naming)])
 
     @cached_property
     def curves(self) -> Curves:

@@ -34,13 +34,14 @@ class Sample(NamedTuple):
     reward: float | None = None
     original_reward: float | None = None
     removed: bool = False
+    unversioned: bool = False  # its engine had had no versioned update, which is read as version 0
     digest: int | None = None  # of a dump's record, or of a rollout_data sample's prompt
 
 
 def _schema() -> dict[str, pl.DataType]:
     other_than_integer: dict[str, pl.DataType] = {
         **dict.fromkeys(("path", "task"), pl.String()),
-        **dict.fromkeys(("eval", "removed"), pl.Boolean()),
+        **dict.fromkeys(("eval", "removed", "unversioned"), pl.Boolean()),
         **dict.fromkeys(("reward", "original_reward"), pl.Float64()),
         **dict.fromkeys(("versions", "counts", "stretches"), pl.List(pl.Int64)),
     }
@@ -69,7 +70,10 @@ def unpack(scans: Iterable[Scan]) -> pl.DataFrame:
         for scan in scans
         for packed in scan.samples
     ]
-    return pl.concat([empty, *tables])
+    # If no engine ever names a version, the trainer does not count them, and 0 would look like a freeze.
+    counts_versions = (pl.col("versions").is_not_null() & ~pl.col("unversioned")).any()
+    table = pl.concat([empty, *tables])
+    return table.with_columns(pl.when(counts_versions).then("versions")) if table["unversioned"].any() else table
 
 
 def in_file_order(samples: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import msgspec
 
 from rlverdict.evidence.events import AnyEvent
 
-Kind = Literal["events", "trajectories", "rollout", "rollout_data", "metrics", "config"]
+Kind = Literal["events", "trajectories", "rollout", "rollout_data", "metrics", "config", "other"]  # other: by content
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -46,7 +46,8 @@ class MetricFile(msgspec.Struct, array_like=True):
     began: float | None = None  # by the file's own clock
     ended: float | None = None
     is_checkpoint: bool = False  # a trainer state, which repeats all that the checkpoints before it hold
-    is_console: bool = False  # its values may be rounded
+    is_console: bool = False
+    has_fixed_decimals: bool = False  # so a small value may show as 0
     guessed_steps: bool = False  # its rows are in order, but name no step
     run: str = ""  # tells apart the runs of one database
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rlverdict.evidence.curves import Curve, Part
+from rlverdict.evidence.curves import NOT_FINITE_WINS, Curve, Part
 from rlverdict.evidence.scan import MetricFile
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming, trainer_of
@@ -17,7 +17,6 @@ from rlverdict.verdict import Citation
 
 _TRAINING = ("loss", "preference_loss", "grad_norm", "reward", "learning_rate")  # the best to follow first
 _SHORTEST_JOBS = 4  # rows, on average. Steps that go back more often are a writer's habit, or two writers.
-_NOT_FINITE_WINS = 1 << 39
 
 
 @dataclass(eq=False)
@@ -139,4 +138,4 @@ def _first_row(parts: dict[str, list[Part]], old_row: int, new_row: int, old_ste
 
 def _keeping_not_finite(part: Part) -> Part:
     """Of several values at a step the last counts, unless another is not finite."""
-    return part._replace(order=part.order + _NOT_FINITE_WINS * ~np.isfinite(part.values))
+    return part._replace(order=part.order + NOT_FINITE_WINS * ~np.isfinite(part.values))

@@ -19,6 +19,7 @@ _SAMPLES_IN_A_TABLE = 50_000
 @dataclass
 class Reading:
     scan: Scan
+    is_named: bool = False  # the user says that these files are evidence, so one that is not is an error
     kind: Kind = "metrics"  # of the file that is being read
     _samples: list[Sample] = field(default_factory=list)
     _first_problem: dict[str, int] = field(default_factory=dict)
@@ -32,6 +33,14 @@ class Reading:
         else:
             problems[place] = msgspec.structs.replace(problems[place], count=problems[place].count + 1)
         return problems[place].count
+
+    def forget(self, path: str) -> None:
+        """The file that was read last turned out to be something else."""
+        scan = self.scan
+        for found in (scan.files, scan.metric_files, scan.problems):
+            while found and found[-1].path == path:
+                found.pop()
+        self._first_problem.pop(path, None)
 
     def skip(self, path: str, line: int | None, error: UnreadableError) -> None:
         """Pass over one bad record. A file that has little else is given up."""

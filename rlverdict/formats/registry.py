@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
 from rlverdict.evidence.scan import KINDS, Kind, ReadFile, Scan
+from rlverdict.formats import text
 from rlverdict.formats.globs import pattern
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
@@ -22,6 +24,8 @@ class Format:
     module: str  # has read(blob, reading); imported on first use, as some need torch
     globs: tuple[str, ...]  # the names by which it is known; ".gz" may follow
     endings: tuple[str, ...] = ()  # what selects it for a file that the user names, if its content does not
+    by_content: bool = True  # the module has recognises(path, head) too
+    is_generic: bool = False  # any program may write it, so it counts only if it turns out to hold a training's curves
 
     @property
     def reader(self) -> Any:
@@ -35,6 +39,7 @@ FORMATS = (
         "trajectories",
         "samples.trajectories",
         ("**/trajectories/*.pt", "**/trajectories/*.safetensors"),
+        by_content=False,
     ),
     Format(
         "AReaL dump",
@@ -42,20 +47,37 @@ FORMATS = (
         "samples.areal_dump",
         ("rollout/*/*.jsonl", "eval-rollout/*/*.jsonl", "**/rollout/[0-9]*/*.jsonl", "**/eval-rollout/[0-9]*/*.jsonl"),
     ),
-    Format("rollout data", "rollout_data", "samples.rollout_data", ("**/rollout_data/*.pt",)),
-    Format("configuration", "config", "config.areal", ("config.yaml",)),
-    Format("JSON lines", "metrics", "metrics.json_lines", ("**/metrics.jsonl", "**/wandb-history.jsonl")),
-    Format("TensorBoard", "metrics", "metrics.tensorboard", ("**/events.out.tfevents.*",), ("**/*tfevents*",)),
+    Format("rollout data", "rollout_data", "samples.rollout_data", ("**/rollout_data/*.pt",), by_content=False),
+    Format("configuration", "config", "config.areal", ("config.yaml",), by_content=False),
     Format(
-        "table", "metrics", "metrics.table", ("**/metrics.csv", "**/metrics.tsv"), ("**/*.csv", "**/*.tsv", "**/*.txt")
+        "JSON lines",
+        "metrics",
+        "metrics.json_lines",
+        ("**/metrics.jsonl", "**/wandb-history.jsonl", "**/experiment_log.jsonl"),
+        is_generic=True,
     ),
+    Format("TensorBoard", "metrics", "metrics.tensorboard", ("**/events.out.tfevents.*",), ("**/*tfevents*",)),
+    Format("W&B", "metrics", "metrics.wandb", ("**/*.wandb",)),
+    Format("SwanLab", "metrics", "metrics.swanlab", ("**/run-*.swanlab",)),
+    Format("MLflow database", "metrics", "metrics.mlflow_database", ("**/mlflow.db",)),
+    Format("MLflow files", "metrics", "metrics.mlflow_files", (f"**/mlruns/*/{'?' * 32}/metrics/**",)),
     Format(
         "JSON",
         "metrics",
         "metrics.document",
         ("**/metrics.json", "**/trainer_state.json", "**/golden_values*.json"),
         ("**/*.json",),
+        is_generic=True,
     ),
+    Format(
+        "table",
+        "metrics",
+        "metrics.table",
+        ("**/metrics.csv", "**/metrics.tsv"),
+        ("**/*.csv", "**/*.tsv", "**/*.txt"),
+        is_generic=True,
+    ),
+    Format("console log", "metrics", "metrics.console", (), is_generic=True),
 )
 
 
@@ -75,16 +97,34 @@ def kind_within(folder: str) -> Kind | None:
     return next((kind for kind in kinds if kind), None)
 
 
-def format_of(kind: Kind, path: str) -> Format:
-    """The first format of a kind is the one for names that say nothing."""
+def recognised(path: str, head: bytes) -> Format | None:
+    """`head` is the start of the file, as it is stored."""
+    head = text.readable_head(head)
+    return next((form for form in FORMATS if form.by_content and form.reader.recognises(path, head)), None)
+
+
+def format_of(kind: Kind, blob: Blob) -> tuple[Format, Blob]:
+    """By the file's name if that is a known one, else by its content, else by its ending or as the kind's first."""
     forms = [form for form in FORMATS if form.kind == kind]
-    return next((f for f in forms[1:] if pattern(f.globs + f.endings).fullmatch(path)), forms[0])
+    if not forms[1:]:
+        return forms[0], blob
+    if known := next((form for form in forms if pattern(form.globs).fullmatch(blob.path)), None):
+        return known, blob
+    head, chunks = text.peek(blob.chunks, limits.LOG_HEAD_BYTES)
+    by_content = recognised(blob.path, head)
+    by_ending = next((form for form in forms if pattern(form.endings).fullmatch(blob.path)), forms[0])
+    # A table that is no plain log of a training may still be what the user means.
+    is_sure = by_content in forms and not (blob.path.lower().endswith((".csv", ".tsv")) and by_content is FORMATS[-1])
+    return by_content if by_content and is_sure else by_ending, replace(blob, chunks=chunks)
 
 
-def scan(kind: Kind, blobs: Iterable[Blob]) -> Scan:
-    reading = Reading(Scan(kind))
+def scan(kind: Kind, blobs: Iterable[Blob], is_named: bool = True) -> Scan:
+    reading = Reading(Scan(kind), is_named=is_named)
     for blob in blobs:
-        read(format_of(kind, blob.path), blob, reading)
+        try:
+            read(*format_of(kind, blob), reading)
+        except UnreadableError as error:
+            reading.unreadable(blob.path, error.line, str(error))
     reading.flush()
     return reading.scan
 

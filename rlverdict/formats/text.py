@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 from rlverdict.errors import UnreadableError
@@ -25,16 +26,16 @@ bytes(30 * limits.MIB)
 
 def content(blob: Blob) -> Iterator[bytes]:
     """The file's bytes, decompressed if they are gzip."""
-    head, chunks = _peek(blob.chunks)
+    head, chunks = peek(blob.chunks)
     return _gunzip(chunks) if head.startswith(b"\x1f\x8b") else chunks
 
 
 def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    head, chunks = _peek(chunks)
+    head, chunks = peek(chunks)
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return _transcode(chunks, encoding)
-    return chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks)
+    return chain([next(chunks, b"").removeprefix(codecs.BOM_UTF8)], chunks)
 
 
 def whole(blob: Blob, limit: int, text: bool = True) -> bytes:
@@ -88,11 +89,25 @@ def _admit(size: int, number: int) -> None:
         raise UnreadableError(f"the line is over the limit of {limits.LINE_BYTES // limits.MIB} MiB", number)
 
 
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    head = b""
-    while len(head) < 4 and (chunk := next(chunks, None)) is not None:
-        head += chunk
+def peek(chunks: Iterator[bytes], size: int = 4) -> tuple[bytes, Iterator[bytes]]:
+    """At least `size` bytes if there are so many, and all the chunks again."""
+    parts, taken = [], 0
+    while taken < size and (chunk := next(chunks, None)) is not None:
+        parts.append(chunk)
+        taken += len(chunk)
+    head = b"".join(parts)
     return head, chain([head], chunks)
+
+
+def readable_head(head: bytes) -> bytes:
+    """The start of a file as UTF-8, as far as it can be unpacked."""
+    parts, size = [], 0
+    with suppress(UnreadableError):
+        for chunk in utf8(content(Blob("", len(head), iter([head])))):
+            parts.append(chunk)
+            if (size := size + len(chunk)) >= limits.LOG_HEAD_BYTES:
+                break
+    return b"".join(parts)
 
 
 def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:

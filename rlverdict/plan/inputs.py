@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
 from rlverdict.errors import UsageError
+from rlverdict.evidence import limits
 from rlverdict.evidence.scan import KINDS, Kind
+from rlverdict.formats.candidates import is_candidate
 from rlverdict.formats.globs import pattern
 from rlverdict.formats.registry import kind_within, usual_globs
 from rlverdict.plan import discovery
@@ -25,7 +27,8 @@ from rlverdict.words import counted
 # Trackers leave such links behind wherever a run is copied, and a model's weights are never read.
 _NO_EVIDENCE = re.compile(r"(^|/)(latest-run|debug[-\w]*\.log|lost\+found)$|\.(safetensors|bin|model|py|sock|yaml)$")
 _A_TASK_EACH = 64  # up to this many files of a kind
-_DUMP_FILES_IN_A_TASK = 512
+_IN_CROWDS = ("rollout", "other")
+_FILES_IN_A_TASK = 512
 _MOST_TASKS = 256
 
 
@@ -33,10 +36,11 @@ class Unit(msgspec.Struct, frozen=True):
     kind: Kind
     folder: str
     entries: tuple[Entry, ...]
+    is_named: bool = False  # by the user, and not by its usual name
 
     @property
     def key(self) -> str:
-        return digest("scan", code_digest(), self.kind, self.folder, _pins(self.entries))
+        return digest("scan", code_digest(), self.kind, self.is_named, self.folder, _pins(self.entries))
 
     @property
     def size(self) -> int:
@@ -60,11 +64,17 @@ class Inputs(msgspec.Struct, frozen=True):
 
     @property
     def paths(self) -> list[str]:
-        return [entry.path for unit in self.units for entry in unit.entries]
+        """Of the files that are known by name."""
+        return [entry.path for unit in self.units if unit.kind != "other" for entry in unit.entries]
+
+    def pins(self, without: Collection[tuple[str, str]]) -> list[tuple[str, int, str]]:
+        entries = (entry for unit in self.units for entry in unit.entries if (self.folder, entry.path) not in without)
+        return sorted(_pins(list(entries)))
 
     @property
     def modified(self) -> float | None:
-        return max((entry.modified for unit in self.units for entry in unit.entries), default=None)
+        units = [unit for unit in self.units if unit.kind != "other"] or self.units
+        return max((entry.modified for unit in units for entry in unit.entries), default=None)
 
 
 def listing(url: str, view: View, role: str) -> tuple[str, list[Entry]]:
@@ -84,8 +94,13 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
             aside.append((inner, "it is a trial of its own"))
             entries = [entry for entry in entries if not entry.path.startswith(f"{inner}/")]
     files: dict[Kind, list[Entry]] = {"metrics": entries} if folder != url else _by_kind(entries, paths, baseline)
-    kinds = [kind for kind in KINDS if files.get(kind) and (not baseline or kind in ("events", "metrics"))]
-    units = tuple(Unit(kind, folder, tuple(shard)) for kind in kinds for shard in _shards(kind, files[kind]))
+    kinds = [kind for kind in KINDS if files.get(kind) and (not baseline or kind in ("events", "metrics", "other"))]
+    is_named = folder != url or paths.metrics is not None
+    units = tuple(
+        Unit(kind, folder, tuple(shard), is_named and kind == "metrics")
+        for kind in kinds
+        for shard in _shards(kind, files[kind])
+    )
     return Inputs(url, folder, units, digest([(kind, _pins(files[kind])) for kind in kinds]), tuple(aside))
 
 
@@ -99,6 +114,8 @@ def _by_kind(entries: list[Entry], paths: Paths, baseline: bool) -> dict[Kind, l
             files[kind] = _matching(entries, usual_globs(kind))
         if taken := {entry.path for entry in files[kind]}:
             entries = [entry for entry in entries if entry.path not in taken]
+    if paths.metrics is None or (baseline and not files["metrics"]):
+        files["other"] = list(filter(is_candidate, entries))
     for entry in entries:
         if entry.obstacle and (blocked := _kind_behind(entry.path, paths)):
             files[blocked].append(entry)
@@ -126,11 +143,17 @@ def _matching(entries: list[Entry], globs: Sequence[str]) -> list[Entry]:
 
 def _shards(kind: Kind, entries: list[Entry]) -> Iterator[list[Entry]]:
     """By a hash of the path, so that a new or changed file leaves the other shards' cache keys alone."""
-    if kind != "rollout" and len(entries) <= _A_TASK_EACH:
+    if (
+        kind == "other"
+        and len(large := [entry for entry in entries if entry.size > limits.LOG_HEAD_BYTES]) <= _A_TASK_EACH
+    ):
+        yield from ([entry] for entry in large)
+        entries = [entry for entry in entries if entry.size <= limits.LOG_HEAD_BYTES]
+    if kind not in _IN_CROWDS and len(entries) <= _A_TASK_EACH:
         yield from ([entry] for entry in entries)
         return
-    wanted = 1 << ((len(entries) - 1) // _DUMP_FILES_IN_A_TASK).bit_length()
-    count = min(_MOST_TASKS, wanted) if kind == "rollout" else _A_TASK_EACH
+    wanted = 1 << (max(len(entries) - 1, 0) // _FILES_IN_A_TASK).bit_length()
+    count = min(_MOST_TASKS, wanted) if kind in _IN_CROWDS else _A_TASK_EACH
     shards: dict[int, list[Entry]] = defaultdict(list)
     for entry in entries:
         shards[zlib.crc32(entry.path.encode()) % count].append(entry)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Literal
 
 import msgspec
@@ -33,6 +34,10 @@ class Plan(msgspec.Struct, frozen=True):
     def fingerprint(self) -> str:
         runs = [(run.url, run.fingerprint) for run in (self.trial, *self.baselines)]
         return digest(code_digest(), runs, self.policy.model_dump_json())
+
+    def evidence(self, passed_over: Collection[tuple[str, str]]) -> object:
+        """What must stay the same during a check: all but the files, by folder and path, that were no evidence."""
+        return [(run.url, run.pins(passed_over)) for run in (self.trial, *self.baselines)], self.policy
 
     @property
     def units(self) -> list[Unit]:

@@ -43,6 +43,13 @@ def starter_policy(run: Run) -> str:
             f"# The trial logs {listed((curve.name for curve in curves), 8)}.",
             "exclude = []",
         ]
+    if taken := run.curves.in_role("reward", "loss", "grad_norm", "entropy", "length", "evaluation")[:8]:
+        lines += [
+            "",
+            "# What the metrics were taken for. Correct one that is wrong, or add one that is missing.",
+            "# [metrics.roles]",
+        ]
+        lines += [f'# {json.dumps(curve.name)} = "{curve.role}"' for curve in taken]
     for curve in run.curves.in_role("grad_norm", "reward", "kl", "entropy")[:4]:
         if len(values := curve.finite()[1]):
             low, high = float(values.min()), float(values.max())

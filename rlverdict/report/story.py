@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rlverdict.checks.rule import Rule
 from rlverdict.checks.timeline import place, timeline
-from rlverdict.verdict import CheckSummary, Citation, Finding, Verdict
+from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Verdict
 from rlverdict.words import counted
 
 # Each state has its own sign, so that none depends on colour.
@@ -56,6 +56,19 @@ def coverage(check: CheckSummary) -> str:
         noun = name.replace("cross_version", "cross-version").replace("_", " ")
         parts += [f"{count:,} {noun.removesuffix('s') if count == 1 else noun}"] if count else []
     return ", ".join(parts)
+
+
+def paths(read: Input) -> str:
+    more = f" and {read.count - 2:,} more" if read.count > 2 else ""
+    return ", ".join(read.paths[:2]) + more
+
+
+def roles(verdict: Verdict) -> dict[str, list[str]]:
+    """By role, its metrics with the main one first."""
+    found: dict[str, list[str]] = {}
+    for taken in verdict.roles:
+        found.setdefault(taken.role, []).append(taken.metric)
+    return found
 
 
 def title(verdict: Verdict) -> str:

@@ -13,9 +13,10 @@ from rlverdict.checks.rule import Rule
 from rlverdict.report import story
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.verdict import Verdict
-from rlverdict.words import printable
+from rlverdict.words import listed, printable
 
 _STYLES = {"✗": "red", "?": "yellow", "!": "magenta", "✓": "green", "-": "dim", "·": "dim"}
+_MAIN_ROLES = ("reward", "loss", "grad_norm", "evaluation")
 _ENTRIES = 15
 _PASSING_ROWS = 30
 
@@ -57,6 +58,13 @@ def show_verdict(verdict: Verdict, report: str, hints: Iterable[str] = ()) -> No
         status = _marked(check.status, f"{check.status:{width}}" if detail else check.status)
         _line(console, _text(f"  {name:9} ") + status + _text(f"  {detail}".rstrip(), "dim"))
     console.print()
+    if read := [each for each in verdict.inputs if not each.left_aside]:
+        formats = listed(each.format if each.count == 1 else f"{each.format} ({each.count:,} files)" for each in read)
+        _line(
+            console, _text(f"Read:   {formats}" + (f", with the names of {verdict.trainer}" if verdict.trainer else ""))
+        )
+    if main := [f"{role} = {metrics[0]}" for role, metrics in story.roles(verdict).items() if role in _MAIN_ROLES]:
+        _line(console, _text(f"Taken:  {', '.join(main)}", "dim"))
     for hint in hints:
         _line(console, _text(f"Note:   {hint}"))
     if cause := verdict.first_cause:

@@ -20,7 +20,7 @@ from rlverdict.run import dump, sequence, work
 from rlverdict.run.publish import confirm, publish
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying
-from rlverdict.verdict import Input, Verdict
+from rlverdict.verdict import Verdict
 
 _WORTH_FORKING = 32 << 20
 _MOST_READERS = 8
@@ -58,8 +58,8 @@ class InProcess:
             except Exception as error:
                 yield error
 
-    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> work.Conclusion:
-        return work.conclude(plan, outcomes, inputs)
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion:
+        return work.conclude(plan, outcomes, read)
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None:
         if self.write:
@@ -69,7 +69,7 @@ class InProcess:
         if self.write:
             retrying(publish, plan, conclusion)
         else:
-            retrying(confirm, plan)
+            retrying(confirm, plan, conclusion)
 
 
 def _worth_forking(units: Sequence[Unit]) -> list[Unit]:

@@ -22,8 +22,8 @@ _MARKS = {
 }
 
 
-def confirm(plan: Plan) -> None:
-    if make_plan(plan.request).fingerprint != plan.fingerprint:
+def confirm(plan: Plan, conclusion: Conclusion) -> None:
+    if make_plan(plan.request).evidence(conclusion.passed_over) != plan.evidence(conclusion.passed_over):
         raise InputsChangedError(f"The inputs of {plan.trial.url} changed while it was being checked.")
 
 
@@ -42,17 +42,17 @@ def publish(plan: Plan, conclusion: Conclusion) -> None:
     }
     for _ in range(_CONFLICTS):  # checks of one trial can publish at the same moment
         with suppress(WriteConflictError):
-            return _replace(plan, files)
-    return _replace(plan, files)
+            return _replace(plan, conclusion, files)
+    return _replace(plan, conclusion, files)
 
 
-def _replace(plan: Plan, files: dict[str, str]) -> None:
+def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> None:
     store = store_for(plan.out)
     before = {name: store.stat(locations.join(plan.out, name)) for name in files}
     for name, entry in before.items():
         if entry and not is_default(plan.out) and not _is_ours(plan.out, entry):
             raise not_ours(locations.join(plan.out, name))
-    confirm(plan)
+    confirm(plan, conclusion)
     for name, content in files.items():
         entry = before[name]
         try:

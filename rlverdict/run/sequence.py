@@ -12,7 +12,7 @@ from rlverdict.plan.plan import Plan
 from rlverdict.plan.request import Request
 from rlverdict.run import dump, progress, work
 from rlverdict.store.retry import until_stable
-from rlverdict.verdict import Input, Verdict
+from rlverdict.verdict import Verdict
 
 Checking = tuple[work.Assignment, list[Scan]]
 
@@ -26,7 +26,7 @@ class Steps(Protocol):
 
     def judge(self, calls: Sequence[Checking]) -> Iterable[Outcome | BaseException]: ...
 
-    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> work.Conclusion: ...
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion: ...
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None: ...
 
@@ -42,7 +42,7 @@ def check(request: Request, steps: Steps) -> Verdict:
             assignment.check: result if isinstance(result, Outcome) else work.failed_check(assignment, result)
             for (assignment, _), result in zip(calls, steps.judge(calls), strict=True)
         }
-        conclusion = steps.conclude(plan, outcomes, work.inputs_read(plan, scans))
+        conclusion = steps.conclude(plan, outcomes, work.what_was_read(plan, scans))
         steps.dump(dump.Order.of(plan), [scans[unit.key] for unit in plan.trial.of("trajectories")])
         steps.publish(plan, conclusion)
         return conclusion.verdict

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -16,12 +16,13 @@ from rlverdict.checks.outcome import Figures, Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Problem, Scan
+from rlverdict.formats import candidates
 from rlverdict.formats import registry as formats
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan
 from rlverdict.plan.version import code_digest
 from rlverdict.run import progress
-from rlverdict.store import store_for
+from rlverdict.store import Blob, Entry, store_for
 from rlverdict.store.digest import digest
 from rlverdict.trainers.roles import Naming
 from rlverdict.verdict import Input, Verdict, status_of
@@ -45,21 +46,35 @@ class Assignment(msgspec.Struct, frozen=True):
         return [scans[key] for _, keys in self.runs for key in keys]
 
 
+class Read(msgspec.Struct, frozen=True):
+    inputs: list[Input]
+    passed_over: frozenset[tuple[str, str]]  # the folder and path of each candidate that was no evidence
+
+
 class Conclusion(msgspec.Struct, frozen=True):
     verdict: Verdict
     figures: Figures
+    passed_over: frozenset[tuple[str, str]]
 
 
 def scan(unit: Unit) -> Scan:
-    blobs = store_for(unit.folder).open_each(unit.folder, unit.entries)
-    return formats.scan(unit.kind, (replace(blob, chunks=progress.counting(blob.chunks)) for blob in blobs))
+    def open_each(entries: Iterable[Entry]) -> Iterator[Blob]:
+        for blob in store_for(unit.folder).open_each(unit.folder, entries):
+            yield replace(blob, chunks=progress.counting(blob.chunks))
+
+    if unit.kind == "other":
+        return candidates.scan(unit.entries, open_each)
+    return formats.scan(unit.kind, open_each(unit.entries), unit.is_named)
 
 
 def assignments(plan: Plan) -> list[Assignment]:
     found = []
     for check in registry.CHECKS.values():
         theirs = check.reads_of_baselines(plan.policy)
-        runs = [(None, plan.trial.of(*check.reads)), *((run.url, run.of(*theirs)) for run in plan.baselines if theirs)]
+        runs = [
+            (None, plan.trial.of(*check.reads, "other")),
+            *((run.url, run.of(*theirs, "other")) for run in plan.baselines if theirs),
+        ]
         keyed = tuple((url, tuple(unit.key for unit in units)) for url, units in runs)
         found.append(Assignment(check.name, shown_policy.as_json(plan.policy, check.uses), keyed))
     return found
@@ -81,8 +96,8 @@ def run_check(assignment: Assignment, scans: Sequence[Scan]) -> Outcome:
 
 
 def failed_scan(unit: Unit, error: BaseException) -> Scan:
-    cause = registry.crash_of(error)
-    problems = [Problem(entry.path, None, cause, crashed=True, kind=unit.kind) for entry in unit.entries]
+    cause, kind = registry.crash_of(error), "metrics" if unit.kind == "other" else unit.kind
+    problems = [Problem(entry.path, None, cause, crashed=True, kind=kind) for entry in unit.entries]
     return Scan(unit.kind, problems=problems)
 
 
@@ -92,7 +107,15 @@ def failed_check(assignment: Assignment, error: BaseException) -> Outcome:
     return registry.crashed(assignment.check, error)
 
 
-def inputs_read(plan: Plan, scans: Mapping[str, Scan]) -> list[Input]:
+def what_was_read(plan: Plan, scans: Mapping[str, Scan]) -> Read:
+    passed_over = []
+    for unit in (unit for unit in plan.units if unit.kind == "other"):
+        used = {file.path for file in scans[unit.key].files} | {problem.path for problem in scans[unit.key].problems}
+        passed_over += [(unit.folder, entry.path) for entry in unit.entries if entry.path not in used]
+    return Read(_inputs(plan, scans), frozenset(passed_over))
+
+
+def _inputs(plan: Plan, scans: Mapping[str, Scan]) -> list[Input]:
     by_format: dict[str, list[str]] = defaultdict(list)
     for unit in plan.trial.units:
         for file in scans[unit.key].files:
@@ -114,9 +137,9 @@ def _with_path_notes(plan: Plan, check: str, outcome: Outcome) -> Outcome:
     return outcome.model_copy(update={"notes": [*notes, *outcome.notes]})
 
 
-def conclude(plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -> Conclusion:
+def conclude(plan: Plan, outcomes: Mapping[str, Outcome], read: Read) -> Conclusion:
     ordered = {name: _with_path_notes(plan, name, outcomes[name]) for name in registry.CHECKS}
-    any_input = next((each.paths[0] for each in inputs if not each.left_aside), None)
+    any_input = next((each.paths[0] for each in read.inputs if not each.left_aside), None)
     checks, findings = combine(ordered, plan.policy, plan.subject, any_input)
     verdict = Verdict(
         status=status_of(findings),
@@ -125,7 +148,7 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -
         findings=findings,
         incidents=[incident for outcome in ordered.values() for incident in outcome.incidents],
         differences=[row for outcome in ordered.values() for row in outcome.differences],
-        inputs=inputs,
+        inputs=read.inputs,
         trainer=ordered["health"].trainer,
         roles=ordered["health"].roles,
         baselines=[run.url for run in plan.baselines],
@@ -138,4 +161,4 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome], inputs: list[Input]) -
     )
     figures = [outcome.figures for outcome in ordered.values()]
     merged = {name: [item for each in figures for item in getattr(each, name)] for name in Figures.model_fields}
-    return Conclusion(verdict, Figures(**merged))
+    return Conclusion(verdict, Figures(**merged), read.passed_over)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 _SYSTEM = re.compile(
-    r"(?<!sen)time|per_sec|/s(ec)?$|throughput|memory|^_|^timing|^mem[-_/]|_vs_samples$"
+    r"(?<!sen)time|per_sec|/s(ec)?$|throughput|memory|^_|^timing|^mem[-_/]|_vs_samples$|^ts$"
     r"|^(perf|performance|ray|system|profiling)[/._]|(^|[/_-])(mfu|t?flops|total_flos|elapsed|duration)($|[/_-])"
 )
 _COUNTER = re.compile(r"(^|/)(_?step|global_step)$")
@@ -43,3 +43,9 @@ def is_system(name: str) -> bool:
 def is_step_counter(name: str) -> bool:
     # verl's timing_s/step is a duration.
     return bool(_COUNTER.search(key(name))) and not ("/" in name and is_system(name))
+
+
+def summaries(logged: Collection[str]) -> set[str]:
+    """transformers ends a job with its mean loss, which a resumed job takes over its own steps only."""
+    has_summary = any(name.endswith("train_runtime") for name in logged)
+    return {name for name in logged if has_summary and name.endswith("train_loss")}

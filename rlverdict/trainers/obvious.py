@@ -43,6 +43,8 @@ def is_evaluation(flat: str) -> bool:
 def obvious_role(flat: str) -> tuple[Role, bool] | None:
     """The role, and whether the name is that quantity itself and not one of its kind, as a critic's loss is."""
     words = flat.split("_")
+    if flat.endswith("ppo_kl"):
+        return None  # against the policy that generated the batch, and not the reference
     if words[-1] == "loss" and "entropy" not in words and is_evaluation(flat):
         return "other_loss", False
     if is_evaluation(flat):

@@ -73,10 +73,13 @@ def trainer_of(logged: Iterable[str]) -> Trainer | None:
 
 @lru_cache(maxsize=256)
 def _meanings(logged: frozenset[str]) -> dict[str, Meaning]:
-    measures = {name: names.flat(name) for name in logged if not names.is_system(name)}
-    # Another policy's or a verifier's name may well hold "time"; a loss or a gradient norm is one all the same.
-    measures |= {name: names.flat(name) for name in logged if name.lower().endswith(("loss", "grad_norm"))}
-    found: dict[str, Meaning] = {}
+    # A chart that is exported from W&B has the run's name before each metric.
+    measures = {name: names.flat(name.rpartition(" - ")[2]) for name in logged if not names.is_system(name)}
+    # A loss or a gradient norm is one even if its name holds a word such as "time".
+    measures |= {
+        name: names.flat(name) for name in logged - measures.keys() if name.lower().endswith(("loss", "grad_norm"))
+    }
+    found = dict.fromkeys(names.summaries(logged), Meaning("other_loss", (_OBVIOUS + 1, 0), "name"))
     matches = _matches(logged)
     for by_glob in (False, True):
         for place, match in enumerate(matches):

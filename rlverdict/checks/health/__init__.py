@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.health import facts, progress_rules, resume_rules, signal_rules
+from rlverdict.checks.health import collapse_rules, facts, progress_rules, resume_rules, setup_rules
 from rlverdict.checks.rule import Check
 
 CHECK = Check(
@@ -12,8 +12,18 @@ CHECK = Check(
     uses={"health": True, "recovery": True},
     prepare=facts.prepare,
     judges=(
-        signal_rules.no_signal,
-        signal_rules.logprob_gap,
+        collapse_rules.no_signal,
+        collapse_rules.reward_collapse,
+        collapse_rules.divergence,
+        collapse_rules.truncated,
+        collapse_rules.reward_part_dead,
+        collapse_rules.evaluation_falls,
+        collapse_rules.mode_collapse,
+        setup_rules.logprob_gap,
+        setup_rules.groups_of_one,
+        setup_rules.no_preference,
+        setup_rules.lr_zero,
+        progress_rules.metric_stopped,
         progress_rules.stopped_early,
         progress_rules.starts_late,
         progress_rules.limit_unused,
@@ -25,7 +35,7 @@ CHECK = Check(
     depends_on=facts.depends_on,
     describe=facts.describe,
     needs=(
-        "Needs a gradient norm, a mean reward, a trainer-against-engine gap metric or a planned number of steps."
-        " [metrics.rename] can give your own names for these the usual ones."
+        "Needs a reward, a gradient norm, a trainer-against-engine gap or a planned number of steps."
+        " [metrics.roles] can say which of your metrics those are."
     ),
 )

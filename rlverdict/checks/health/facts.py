@@ -7,6 +7,9 @@ from functools import cached_property
 from typing import get_args
 
 from rlverdict.checks.health.incidents import incidents
+from rlverdict.checks.health.symptoms.sign import Sign
+from rlverdict.checks.health.symptoms.story import stories
+from rlverdict.checks.health.training import Training, trainings
 from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.evidence.holes import Hole
@@ -24,6 +27,14 @@ _ROLES = 200
 class Health:
     run: Run
     policy: Policy
+
+    @cached_property
+    def trainings(self) -> list[Training]:
+        return trainings(self.run.curves, self.policy.health.no_signal_after)
+
+    @cached_property
+    def stories(self) -> list[list[Sign]]:
+        return [story for training in self.trainings for story in stories(training)]
 
     @cached_property
     def rollouts(self) -> list[pl.DataFrame]:
@@ -56,11 +67,14 @@ def describe(facts: Health) -> Outcome:
         for c in curves.in_role(*get_args(Role))
         if c.meaning
     ]
+    notes = ["The reward has reached the best that any sample had, so flat groups and no gradient are no fault."] * any(
+        training.is_solved for training in facts.trainings
+    )
+    if found[_INCIDENTS:]:
+        notes.append(f"The timeline has the first {_INCIDENTS} of {counted(len(found), 'incident')}.")
     return Outcome(
         coverage={"metrics": len(roles)},
-        notes=[f"The timeline has the first {_INCIDENTS} of {counted(len(found), 'incident')}."]
-        if found[_INCIDENTS:]
-        else [],
+        notes=notes,
         incidents=found[:_INCIDENTS],
         roles=sorted(roles, key=lambda taken: get_args(Role).index(taken.role))[:_ROLES],
         trainer=curves.trainer,

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
+from rlverdict.checks.outcome import Chapter
 from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.evidence.curves import NO_ROLLOUT, Curve
+from rlverdict.evidence.curves import NO_ROLLOUT, Curve, Floats, Integers
 from rlverdict.verdict import Citation
 from rlverdict.words import apart, counted, span
 
@@ -83,27 +85,51 @@ def data_skipped(facts: Health) -> Result:
 @Rule(
     "health.lr-jump",
     "warning",
-    detects="At a restart the learning rate changes by over 5%, and by over five times as much as in the steps before.",
+    detects=(
+        "At a restart the learning rate changes by over 5%, and by over five times as much as in the steps before."
+        " Where no restart is known, a decaying rate that jumps up, or begins its warm-up again, counts as one."
+    ),
     matters="The resumed run follows another schedule than the one that was planned.",
     causes="The scheduler's state is not in the checkpoint, or the number of steps was changed.",
     action="Restore the scheduler together with the optimizer.",
 )
 def lr_jump(facts: Health) -> Result:
-    breaches = []
-    for curve in facts.run.curves.in_role("learning_rate"):
-        steps, rates = curve.steps, curve.values
-        for place in _restart_places(curve, facts):
-            before, after = float(rates[place - 1]), float(rates[place])
-            usual = np.abs(np.diff(rates[max(0, place - 4) : place]) / np.diff(steps[max(0, place - 4) : place]))
-            expected = usual.max(initial=0) * (steps[place] - steps[place - 1])
-            if len(usual) and abs(after - before) > max(5 * expected, 0.05 * max(abs(before), abs(after))):
-                old, new = apart(before, after)
-                message = (
-                    f"The learning rate, {curve.name}, jumps from {old} to {new} at step {steps[place]},"
-                    " where the job resumed."
-                )
-                breaches.append(at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1])))
-    return Result(len(facts.run.curves.in_role("learning_rate")), breaches)
+    rates, breaches = facts.run.curves.in_role("learning_rate"), []
+    for curve in rates:
+        steps, values, restarts = curve.steps, curve.values, _restart_places(curve, facts)
+        for place in sorted({*restarts, *_schedule_resets(curve)}):
+            if _jumps(steps, values, place):
+                old, new = apart(float(values[place - 1]), float(values[place]))
+                why = "where the job resumed" if place in restarts else "as if its schedule had begun again at a resume"
+                message = f"The learning rate, {curve.name}, jumps from {old} to {new} at step {steps[place]}, {why}."
+                breach = at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1]))
+                chapter = Chapter(story=f"rate of {curve.model} at {steps[place]}", phrase=curve.name, is_echo=True)
+                breaches.append(replace(breach, chapter=chapter))
+    return Result(len(rates), breaches)
+
+
+def _jumps(steps: Integers, rates: Floats, place: int) -> bool:
+    before, after, lately = float(rates[place - 1]), float(rates[place]), slice(max(0, place - 4), place)
+    slopes = np.abs(np.diff(rates[lately]) / np.diff(steps[lately]))
+    expected = slopes.max(initial=0) * (steps[place] - steps[place - 1])
+    return len(slopes) > 0 and abs(after - before) > max(5 * expected, 0.05 * max(abs(before), abs(after)))
+
+
+def _schedule_resets(curve: Curve) -> list[int]:
+    """A trainer state carries on through a resume, and shows none. A schedule that does this often means to."""
+    if curve.is_rounded or not np.isfinite(rates := curve.values).all():
+        return []
+    change = np.diff(rates)
+    was_decaying = (change[:-2] < 0) & (change[1:-1] < 0)
+    rises, falls_to_rise = (
+        change[2:] > 0,
+        (rates[3:] < rates[2:-1] / 2) & np.append(change[3:] > 0, False)[: len(change[2:])],
+    )
+    candidates = np.flatnonzero((was_decaying & rises) | ((change[1:-1] <= 0) & falls_to_rise)) + 3
+    places = [place for place in candidates[:100].tolist() if _jumps(curve.steps, rates, place)]
+    # A cosine schedule with restarts comes down to about 0 first.
+    places = [place for place in places if rates[place - 1] > 0.02 * rates.max()]
+    return places if len(places) <= 2 else []
 
 
 def _restart_places(curve: Curve, facts: Health) -> list[int]:

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.metrics import baseline_rules, evidence_rules, facts, policy_rules, summary, value_rules
+from rlverdict.checks.metrics import (
+    baseline_rules,
+    evidence_rules,
+    facts,
+    policy_rules,
+    seed_rule,
+    summary,
+    value_rules,
+)
 from rlverdict.checks.rule import Check
 
 CHECK = Check(
@@ -18,6 +26,7 @@ CHECK = Check(
         baseline_rules.steps_differ,
         value_rules.out_of_bounds,
         value_rules.bound_unused,
+        seed_rule.different_seed,
         evidence_rules.nothing_compared,
         evidence_rules.evidence_incomplete,
         evidence_rules.noise_unknown,
@@ -27,7 +36,7 @@ CHECK = Check(
     depends_on=facts.depends_on,
     describe=summary.describe,
     needs=(
-        "Needs a loss, a gradient norm, a bound or a baseline. Metrics are read from the event log, TensorBoard,"
-        " metrics.jsonl (verl: trainer.logger=[file]), CSV, W&B history and trainer_state.json."
+        "Needs a loss, a gradient norm, a reward, a bound or a baseline. Metrics are read from the event log,"
+        " TensorBoard, W&B, SwanLab, MLflow, a console log, or any JSON or table with a step."
     ),
 )

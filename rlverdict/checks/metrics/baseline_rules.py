@@ -13,6 +13,7 @@ import numpy as np
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.comparison import Comparison
 from rlverdict.checks.metrics.facts import Compared, Pair
+from rlverdict.checks.metrics.seed_rule import seed_holes
 from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.evidence.curves import Curve, Integers
 from rlverdict.evidence.holes import Hole
@@ -35,13 +36,13 @@ from rlverdict.words import apart, counted, listed, named, span
     ),
 )
 def mismatch(facts: Compared) -> Result:
-    breaches = []
+    breaches, other_seed = [], seed_holes(facts)
     for pair in facts.pairs.values():
         if pair.trial and (comparison := pair.comparison) and len(steps := comparison.disagreeing):
             first = int(steps[0])
             cited = [curve.cite(first) for _, curve in pair.baselines if first in curve.steps]
             breach = at_steps(pair.trial, steps, _mismatch(pair, comparison, facts.policy.mode), *cited)
-            breaches.append(replace(breach, metric=pair.name))
+            breaches.append(replace(breach, metric=pair.name, excused_by=other_seed))
     return Result(facts.points, breaches)
 
 

@@ -13,10 +13,10 @@ from rlverdict.evidence.run import METRIC_KINDS, Run
 from rlverdict.policy import Metrics
 from rlverdict.trainers import names
 
-_VITAL = ("loss", "other_loss", "preference_loss", "grad_norm", "engine_gap")
+_VITAL = ("loss", "other_loss", "preference_loss", "grad_norm", "engine_gap", "reward")
 
 
-@dataclass
+@dataclass(eq=False)
 class Pair:
     """A compared metric of the baselines, with the trial's if it has one."""
 
@@ -65,6 +65,8 @@ class Compared:
             return False
         if self.policy.include is not None:
             return curve.is_named(self.policy.include)
+        if curve.is_summary:
+            return False
         if any(run.curves.from_events for run in self.runs):
             return curve.is_named(["train/*"]) or any(_is_logged_training(run, curve) for run in self.runs)
         return not names.is_system(curve.name)

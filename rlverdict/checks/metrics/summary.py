@@ -13,7 +13,7 @@ from rlverdict.words import listed
 
 _PLOTTED = (
     "reward", "evaluation", "preference_margin", "loss", "grad_norm", "entropy", "length", "truncation", "kl",
-    "engine_gap", "flat_groups", "mixed_groups", "learning_rate", "staleness", "reward_part",
+    "sequence_kl",    "engine_gap", "flat_groups", "mixed_groups", "learning_rate", "staleness", "reward_part",
 )  # fmt: skip
 _PLOTS = 200
 _POINTS_IN_ALL = 16_000

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +11,32 @@ import numpy as np
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.rule import Result, Rule
+from rlverdict.checks.outcome import Chapter
+from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.evidence.curves import Curve
 from rlverdict.evidence.run import METRIC_KINDS
+from rlverdict.trainers import names
 from rlverdict.words import apart, counted
+
+_OF_SOME_SAMPLES = re.compile(r"^(eval_)?rewards_(?!margins|chosen|rejected|accuracies)|terminated_length$")
+_ENOUGH_TO_TELL = 10  # points
+_SCALE_FOUND_WITHIN = 20  # steps
 
 
 @Rule(
     "metrics.nonfinite",
     "error",
     detects=(
-        "A loss, gradient norm, gap metric or compared metric is null, NaN or infinite."
-        " In any other metric it only warns."
+        "A loss, gradient norm, reward, gap metric or compared metric is null, NaN or infinite. In any other metric it"
+        " only warns, as it does for the few steps that a loss scaler skips. A reward function may have no value."
     ),
     matters="The step was skipped or the weights were spoiled, and most dashboards just leave the point out.",
     causes="A NaN reward or advantage, an overflow in half precision, or a batch without one trainable token.",
     action="Look at that step's rewards and advantages, and at whether the values recover.",
-    tuning="Waive the steps at which a loss scaler is known to overflow.",
+    tuning=(
+        "Waive the steps at which a value is known not to be finite, or take a metric's role away under"
+        " `[metrics.roles]`."
+    ),
 )
 def nonfinite(facts: Compared) -> Result:
     breaches, examined = [], 0
@@ -33,15 +44,55 @@ def nonfinite(facts: Compared) -> Result:
     for curve in facts.trial.curves:
         pair = pairs.get(curve)
         examined += pair is not None or facts.is_vital(curve)
-        for side in (curve, *(baseline for _, baseline in (pair.baselines if pair else ()))):
-            if len(steps := side.steps[~np.isfinite(side.values)]):
-                where = f"step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, first at step {steps[0]}"
-                whose = "baseline's" if side.baseline else "metric"
-                breach = at_steps(side, steps, f"The {whose} {side.name} is not a finite number at {where}.")
-                serious = pair is not None or _must_be_finite(facts, curve)
-                breaches.append(replace(breach, only_warns=not serious, metric=pair.name if pair else curve.name))
-                break
-    return Result(examined, breaches)
+        sides = (curve, *(baseline for _, baseline in (pair.baselines if pair else ())))
+        side = next((side for side in sides if not np.isfinite(side.values).all()), None)
+        if side is None or _may_have_no_value(side):
+            continue
+        steps = side.steps[~np.isfinite(side.values)]
+        where = f"step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, first at step {steps[0]}"
+        whose = "baseline's" if side.baseline else "metric"
+        message = f"The {whose} {side.name} is not a finite number at {where}."
+        if passing := _is_passing(side):
+            message += " The run goes on, as it does when a loss scaler skips a step." * (side.role == "grad_norm")
+        breach = at_steps(side, steps, message, only_warns=passing or not (pair or _must_be_finite(facts, curve)))
+        breaches.append(replace(breach, metric=pair.name if pair else curve.name))
+    return Result(examined, _as_stories(breaches))
+
+
+def _may_have_no_value(curve: Curve) -> bool:
+    """A reward function returns None for the prompts of another task, and a mean over no samples is NaN."""
+    return (
+        not np.isinf(curve.values).any()
+        and bool(_OF_SOME_SAMPLES.search(names.flat(curve.name)))
+        and curve.role != "reward"
+    )
+
+
+def _is_passing(curve: Curve) -> bool:
+    """A few bad points that the run recovers from. A loss scaler also skips several first steps to find its scale."""
+    bad = ~np.isfinite(curve.values)
+    if curve.role not in ("grad_norm", "engine_gap") or curve.from_log or len(bad) < _ENOUGH_TO_TELL:
+        return False
+    first_good = int(np.argmin(bad))
+    settles = (
+        not bad.all() and curve.steps[first_good] - curve.steps[0] <= _SCALE_FOUND_WITHIN and first_good * 3 <= len(bad)
+    )
+    in_a_row = bad[first_good:-2] & bad[first_good + 1 : -1] & bad[first_good + 2 :]
+    return settles and bad[first_good:].mean() <= 0.1 and not in_a_row.any() and not bad[-2:].all()
+
+
+def _as_stories(breaches: list[Breach]) -> list[Breach]:
+    """When the weights are spoiled, every metric turns NaN at once."""
+    at_step = Counter((breach.model, breach.step) for breach in breaches)
+    return [
+        replace(
+            breach,
+            chapter=Chapter(story=f"NaN of {breach.model} at {breach.step}", phrase=breach.metric or "", is_echo=True),
+        )
+        if at_step[breach.model, breach.step] > 3
+        else breach
+        for breach in breaches
+    ]
 
 
 def _must_be_finite(facts: Compared, curve: Curve) -> bool:

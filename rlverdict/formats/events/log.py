@@ -16,8 +16,14 @@ from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
 _START = b'{"timestamp"'
+_SOURCE = re.compile(rb'"source": ?\{"component"')
 _TYPE = re.compile(rb'"type": ?"([a-z_]+)"')
 _ROLLOUT = re.compile(rb'"rollout_id": ?([0-9]{1,18}),')
+
+
+def recognises(path: str, head: bytes) -> bool:
+    first = head[:4096].partition(b"\n")[0]
+    return first.lstrip().startswith(_START) and bool(_SOURCE.search(first) and _TYPE.search(first))
 
 
 def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:

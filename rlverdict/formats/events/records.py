@@ -37,6 +37,7 @@ class _Head(msgspec.Struct):
     source: _Source
     rollout_id: Index | None = None
     attempt: Count | None = None
+    trainer_model_id: str | Index | None = None  # of a sync, which the controller of all models logs
 
 
 class _Allocation(msgspec.Struct):
@@ -69,8 +70,13 @@ class _Checksum(msgspec.Struct):
     state: _State
 
 
+class _EngineSnapshot(msgspec.Struct):
+    tensor_checksums: dict[str, Any]
+
+
 class _EngineSync(msgspec.Struct):
-    engine_checksums: list[dict[str, Any]]
+    engine_checksums: list[dict[str, Any]] | None = None
+    engine_snapshots: list[_EngineSnapshot] | None = None  # a newer writer's
 
 
 class _Reconfigure(msgspec.Struct):
@@ -114,9 +120,12 @@ class Reducer:
         given = head.source
         if given.cell_index is None and kind in _OF_A_CELL:
             raise UnreadableError(f"the {kind} event has no source.cell_index")
-        model = None if given.model_id is None else str(given.model_id)
+        model_id = given.model_id if head.trainer_model_id is None else head.trainer_model_id
+        model = None if model_id is None else str(model_id)
+        is_opening_sync = kind == "inference_engine_weight_checksum" and head.rollout_id == -1
+        rollout = None if is_opening_sync else head.rollout_id
         source = ev.Source(model, given.component, given.cell_index, given.rank_within_cell or 0)
-        return self._path, line, time, self._sources.setdefault(source, source), head.rollout_id, head.attempt
+        return self._path, line, time, self._sources.setdefault(source, source), rollout, head.attempt
 
     def _snapshot(self, head: Head, body: _Snapshot, ids: tuple[BitMap, BitMap] | None) -> ev.Snapshot:
         now = ids or (BitMap(body.nonzero_witness_ids), BitMap(body.stale_ids))
@@ -188,7 +197,11 @@ def _checksum(head: Head, record: Any) -> ev.Checksum:
 
 
 def _engine_sync(head: Head, record: Any) -> ev.EngineSync:
-    return ev.EngineSync(*head, tuple(map(_digest, typed(record, _EngineSync).engine_checksums)))
+    body = typed(record, _EngineSync)
+    if body.engine_checksums is None and body.engine_snapshots is None:
+        raise UnreadableError("the sync has neither engine_checksums nor engine_snapshots")
+    engines = body.engine_checksums or [snapshot.tensor_checksums for snapshot in body.engine_snapshots or ()]
+    return ev.EngineSync(*head, tuple(map(_digest, engines)))
 
 
 def _reconfigure(head: Head, record: Any) -> ev.Reconfigure:

@@ -1,19 +1,30 @@
-"""Metrics in one JSON document: a Hugging Face trainer state, NeMo-RL's, or Megatron's golden values."""
+"""Metrics in one JSON document: a trainer state, a list of rows, or a series for each metric."""
 
 from __future__ import annotations
 
+import math
 from array import array
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.evidence.scan import Block, MetricFile
 from rlverdict.formats import json_text, text
-from rlverdict.formats.metrics import json_lines
-from rlverdict.formats.metrics.rows import STEP_COLUMNS, Rows, numbers, step_number
+from rlverdict.formats.metrics import json_lines, signs
+from rlverdict.formats.metrics.json_rows import JsonRows, step_key
+from rlverdict.formats.metrics.rows import numbers, step_number
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
+from rlverdict.trainers.names import is_system
+
+_DEPTH = 3
+
+
+def recognises(path: str, head: bytes) -> bool:
+    return signs.is_json_of_metrics(head)
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -25,22 +36,29 @@ def read(blob: Blob, reading: Reading) -> None:
             raise
         json_lines.read(Blob(blob.path, len(data), iter([data])), reading)
         return
-    file = MetricFile(blob.path, [], has_lines=False)
+    if file := _file(document, blob.path, reading):
+        reading.scan.metric_files.append(file)
+    elif reading.is_named:
+        raise UnreadableError("it holds no steps, so it is no log of metrics")
+
+
+def _file(document: Any, path: str, reading: Reading) -> MetricFile | None:
     if isinstance(document, list):
-        file.blocks = _rows(document, blob.path, reading)
-    elif not isinstance(document, dict):
+        return _rows(document, path, reading)
+    if not isinstance(document, dict):
         raise UnreadableError("it is neither a JSON object nor a list of rows")
-    elif isinstance(document.get("log_history"), list):
-        file.blocks = _rows(document["log_history"], blob.path, reading)
-        file.reached_step = step_number(document.get("global_step") or 0)
-        file.is_checkpoint = True
-        planned = step_number(document.get("max_steps") or 0)
-        file.planned_step = planned if planned > 0 else None
-    elif any(key in document and not isinstance(document[key], dict) for key in STEP_COLUMNS):
-        file.blocks = _rows([document], blob.path, reading)
-    else:
-        file.blocks = _series(document, blob.path, reading)
-    reading.scan.metric_files.append(file)
+    if isinstance(document.get("log_history"), list):
+        return _trainer_state(document, path, reading)
+    if tables := sorted(_tables(document), key=lambda table: -len(table[1])):
+        (_, longest), *others = tables
+        # The shorter ones, such as an evaluation's, keep the name under which they stand.
+        named = [_under(name, row) for name, rows in others for row in rows]
+        return _rows([*longest, *named], path, reading)
+    if (key := step_key(document)) and not isinstance(document[key], dict | list):
+        return _rows([document], path, reading)
+    if any(isinstance(series, dict) for series in document.values()):
+        return MetricFile(path, _series(document, path, reading), has_lines=False)
+    return None
 
 
 def _is_json_lines(data: bytes) -> bool:
@@ -49,33 +67,85 @@ def _is_json_lines(data: bytes) -> bool:
     return False
 
 
-def _rows(objects: list[Any], path: str, reading: Reading) -> list[Block]:
-    rows = Rows()
+def _trainer_state(document: dict[str, Any], path: str, reading: Reading) -> MetricFile:
+    file = _rows(document["log_history"], path, reading)
+    if "global_step" in document:
+        file.is_checkpoint, file.reached_step = (
+            path.endswith(("trainer_state.json", "trainer_state.json.gz")),
+            step_number(document["global_step"] or 0),
+        )
+    planned = step_number(document.get("max_steps") or 0)
+    file.planned_step = planned if planned > 0 else None
+    return file
+
+
+def _tables(document: dict[str, Any], name: str = "", depth: int = 0) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    """Each list of rows in the document, however it is laid out, with the name under which it stands."""
+    key = step_key(document)
+    if key and isinstance(steps := document[key], list) and not any(isinstance(step, dict) for step in steps):
+        columns = {n: c for n, c in document.items() if isinstance(c, list) and len(c) == len(steps)}
+        yield name, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    elif document and all(step.isdecimal() and isinstance(row, dict) for step, row in document.items()):
+        yield name, [{"step": step, **row} for step, row in document.items()]
+    elif depth < _DEPTH:
+        for inner, value in document.items():
+            if isinstance(value, dict):
+                yield from _tables(value, inner, depth + 1)
+            elif isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+                rows = [_with_value_named(row, inner) for row in value]
+                yield from [(inner, rows)] if any(map(step_key, rows)) else []
+
+
+def _under(name: str, row: dict[str, Any]) -> dict[str, Any]:
+    step = step_key(row)
+    return {key if key in (step, name) else f"{name}/{key}": value for key, value in row.items()}
+
+
+def _with_value_named(row: dict[str, Any], name: str) -> dict[str, Any]:
+    return {name if key == "value" else key: value for key, value in row.items()} if "value" in row else row
+
+
+def _rows(objects: list[Any], path: str, reading: Reading) -> MetricFile:
+    rows = JsonRows()
     for place, row in enumerate(objects):
         try:
             rows.add_object(row, place)
         except UnreadableError as error:
             reading.skip(path, None, UnreadableError(f"in row {place + 1}, {error}"))
-    return rows.blocks()
+    return rows.finish(path, reading, has_lines=False)
 
 
 def _series(document: dict[str, Any], path: str, reading: Reading) -> list[Block]:
-    """Metric to step to value; golden values have the steps one level down, under `values`."""
-    if document and not any(isinstance(series, dict) for series in document.values()):
-        raise UnreadableError("it holds no steps; if it is not a metric log, name the logs in [paths] metrics")
+    """Metric to step to value; Megatron's golden values have the steps one level down, under `values`."""
     blocks = []
     for name, series in document.items():
-        if not isinstance(series, dict):
-            continue
-        points = series.get("values", series)
+        points = series.get("values", series) if isinstance(series, dict) else {}
+        if isinstance(points, dict) and not any(key.lstrip("-")[:1].isdigit() for key in points):
+            continue  # settings, or the results of an evaluation
         try:
             if not isinstance(points, dict):
                 raise UnreadableError("the values are not given by step")
             keys, values = numbers(points)
-            steps = array("q", map(step_number, keys))
+            by_step = sorted(zip(map(step_number, keys), values, strict=True))
         except UnreadableError as error:
             reading.skip(path, None, UnreadableError(f"in {name!r}, {error}"))
             continue
-        if steps:
+        if "step_interval" in series:
+            by_step = _only_logged(name, by_step)
+        if by_step:
+            steps, values = array("q", (step for step, _ in by_step)), array("d", (value for _, value in by_step))
             blocks.append(Block([name], steps.tobytes(), array("q", range(len(steps))).tobytes(), values.tobytes()))
     return blocks
+
+
+def _only_logged(name: str, points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """Golden values hold "nan" where nothing was logged. One where a value was due is a real one, or a dead job."""
+    logged = [step for step, value in points if not math.isnan(value)]
+    if not logged:
+        return [] if is_system(name) else points
+    spacing = min((later - earlier for earlier, later in pairwise(logged)), default=0)
+
+    def is_due(step: int) -> bool:
+        return step > logged[0] and spacing > 0 and (step - logged[0]) % spacing == 0
+
+    return [(step, value) for step, value in points if not math.isnan(value) or (is_due(step) and not is_system(name))]

@@ -23,7 +23,7 @@ def on_own_axis(blocks: list[Block]) -> list[Block]:
     rows = np.concatenate([np.frombuffer(block.lines, np.int64) for block, _ in having])
     order = np.argsort(rows, kind="stable")
     rows, steps = rows[order], np.concatenate([steps for _, steps in having])[order]
-    moved = []
+    moved: list[Block] = []
     for block, axes in zip(blocks, stated, strict=True):
         # A row without a step of its own was logged at the step of the row before it.
         latest = steps[np.maximum(np.searchsorted(rows, np.frombuffer(block.lines, np.int64)) - 1, 0)]

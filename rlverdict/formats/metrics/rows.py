@@ -9,13 +9,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlverdict.errors import UnreadableError
-from rlverdict.evidence.scan import Block
+from rlverdict.evidence.scan import Block, MetricFile
 from rlverdict.formats.metrics.own_steps import on_own_axis
 from rlverdict.trainers.names import key as name_key
 from rlverdict.words import shorten
 
-STEP_COLUMNS = ("step", "global_step", "_step")  # in order of preference
+STEP_COLUMNS = (  # in order of preference
+    "step", "global_step", "_step", "train/global_step", "training/global_step", "trainer/global_step", "train/step",
+    "rollout/step", "eval/step", "global_steps", "train_step", "training_step", "current_steps", "iteration", "iter",
+)  # fmt: skip
 _NONFINITE = {"nan": math.nan, "null": math.nan, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
+ROUNDED_ZERO = re.compile(r"0\.00+(?![\deE])")  # printed to fixed decimals, so it may be any small value
+_CLOCKS = ("_timestamp", "timestamp", "ts", "time")
+_EARLIEST, _LATEST = 1e9, 1e10  # seconds since 1970; any other number there is a duration
 _PLAIN = {int, float}
 # What json.dumps(default=str) makes of a NumPy float. Quoted whole numbers are more often ids, and stay text.
 _QUOTED_FLOAT = re.compile(r"-?[0-9]+(\.[0-9]+(e[-+]?[0-9]+)?|e[-+][0-9]+)", re.IGNORECASE)
@@ -76,6 +82,7 @@ class Clock:
 
 class Rows:
     def __init__(self) -> None:
+        self.clock = Clock()
         self._blocks: dict[tuple[str, ...], tuple[array[int], array[int], array[float]]] = {}
 
     def add(self, step: int, line: int, names: tuple[str, ...], values: array[float]) -> None:
@@ -88,28 +95,19 @@ class Rows:
         block[1].append(line)
         block[2].extend(values)
 
-    def add_object(self, row: object, line: int) -> None:
-        """A JSON row: its metrics stand beside its step or, in verl's file logger, under `data`."""
-        if not isinstance(row, dict):
-            raise UnreadableError("the row is not a JSON object")
-        key = next((key for key in STEP_COLUMNS if row.get(key) is not None), None)
-        if key is None:
-            key = next((k for k in row if k.strip().lower() in STEP_COLUMNS and row[k] is not None), None)
-        step = row.get(key)
-        if isinstance(row.get("data"), dict):
-            row |= row.pop("data")
-        names, values = numbers(row)
-        if key is not None:
-            self.add(step_number(step), line, names, values)
-        elif names:
-            raise UnreadableError("the row has no step, global_step or _step")
-
     def blocks(self) -> list[Block]:
         blocks = []
         for names in list(self._blocks):
             steps, lines, values = self._blocks.pop(names)
+            for column in (names.index(name) for name in _CLOCKS if name in names):
+                for time in (values[column], values[column - len(names)]):
+                    self.clock.saw(time if _EARLIEST < time < _LATEST else None)
             blocks.append(Block(list(names), steps.tobytes(), lines.tobytes(), values.tobytes()))
         return on_own_axis(blocks) if all(map(_counts_calls, blocks)) else blocks
+
+    def file(self, path: str, has_lines: bool = True) -> MetricFile:
+        blocks = self.blocks()
+        return MetricFile(path, blocks, has_lines, began=self.clock.began, ended=self.clock.ended)
 
 
 def _counts_calls(block: Block) -> bool:

@@ -11,19 +11,32 @@ from itertools import islice
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
+from rlverdict.formats.metrics import signs
 from rlverdict.formats.metrics.cell_numbers import CellNumbers
-from rlverdict.formats.metrics.rows import STEP_COLUMNS, Rows, step_number
+from rlverdict.formats.metrics.rows import ROUNDED_ZERO, STEP_COLUMNS, Rows, step_number
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 from rlverdict.trainers.names import key
 from rlverdict.words import shorten
 
 _TITLE_LINES = 1000
+_TITLE_LINES_OF_A_CANDIDATE = 10
+_NAME_COLUMNS = ("tag", "metric", "key", "name")  # beside `value`, in a table with a row for each metric and step
 _NUMERIC = re.compile(r"\d|\b(nan|inf)\b", re.IGNORECASE)
 _HASH = re.compile(r"[0-9a-f]{6,}")  # in a column of commits, some look like numbers
 _REMARK = re.compile(r"\s*#(?!([A-Z/0]+[!?]|N/A)\s*$)", re.IGNORECASE)  # and not a spreadsheet's #NUM!
+
+
+def recognises(path: str, head: bytes) -> bool:
+    try:
+        line, _, header = _header(text.decoded(head))
+    except UnreadableError:
+        return False
+    is_short = line <= _TITLE_LINES_OF_A_CANDIDATE and all(len(name) < 200 for name in header)
+    is_long_form = _long_form(header) is not None and bool(signs.TRAINING_NAME.search(text.decoded(head)))
+    has_training = is_long_form or any(map(signs.TRAINING_NAME.search, header))
+    return is_short and has_training and signs.SAMPLE_NAMES.isdisjoint(map(key, header))
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -39,12 +52,14 @@ def read(blob: Blob, reading: Reading) -> None:
                 table.add(cells, number)
         table.check_leftovers(ends_mid_line=not source.endswith(("\n", "\r")))
     finally:
-        reading.scan.metric_files.append(MetricFile(blob.path, table.rows.blocks()))
+        file = table.rows.file(blob.path)
+        file.has_fixed_decimals = bool(ROUNDED_ZERO.search(source))
+        reading.scan.metric_files.append(file)
 
 
 def _header(source: str) -> tuple[int, str, list[str]]:
     for number, line in enumerate(islice(io.StringIO(source, newline=None), _TITLE_LINES), 1):
-        for separator in ",;\t" if "step" in line.lower() else "":
+        for separator in ",;\t" if "step" in line.lower() or "iter" in line.lower() else "":
             names = [name.strip() for _, cells in _records(line, separator, 0) for name in cells]
             names[:1] = [name.lstrip("#\ufeff ") for name in names[:1]]
             if sum(map(bool, names)) > 1 and any(key(name) in STEP_COLUMNS for name in names):
@@ -65,6 +80,13 @@ def _records(source: str, separator: str, after: int) -> Iterator[tuple[int, lis
         raise UnreadableError(f"the table is malformed ({error})", number) from None
 
 
+def _long_form(header: list[str]) -> tuple[int, str] | None:
+    """The place of the column that names the metric, and the name of the one that holds its value."""
+    keys = [key(name) for name in header]
+    named = next((name for name in _NAME_COLUMNS if name in keys), None)
+    return (keys.index(named), header[keys.index("value")]) if named and "value" in keys else None
+
+
 class _Table:
     def __init__(self, header: list[str], separator: str, source: str, header_line: int) -> None:
         named = [name for name in header if name]
@@ -73,7 +95,7 @@ class _Table:
             raise UnreadableError(f"two columns are named {shorten(twice, 60)!r}", header_line)
         keys = [key(name) for name in header]
         self._step = next(keys.index(name) for name in STEP_COLUMNS if name in keys)
-        self._header = tuple(header)
+        self._header, self._long_form = tuple(header), _long_form(header)
         plain = '"' not in source if separator == "," else "," not in source
         cells = () if plain else (c for _, row in _records(source, separator, header_line) for c in row)
         self._numbers = CellNumbers(cells, separator)
@@ -100,8 +122,10 @@ class _Table:
             raise UnreadableError(f"the row has {len(cells)} cells, but the header has {len(header)}")
         step = cells[self._step] if self._step < len(cells) else ""
         number = self._numbers.read(step, whole=True)
-        self.rows.add(step_number(step if number is None else number), line, names, values)
         self._numeric.update(names)
+        if self._long_form and self._long_form[1] in names and self._long_form[0] < len(cells):
+            names, values = (cells[self._long_form[0]].strip(),), array("d", [values[names.index(self._long_form[1])]])
+        self.rows.add(step_number(step if number is None else number), line, names, values)
         self._last = line
         if len(cells) < len(header):
             self._short.append(line)

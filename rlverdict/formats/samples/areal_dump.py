@@ -30,6 +30,12 @@ class _Record(msgspec.Struct):
     reward: Any = ""
 
 
+def recognises(path: str, head: bytes) -> bool:
+    return head.lstrip().startswith(b'{"task_id"') and all(
+        key in head[:512] for key in (b'"seqlen"', b'"tail_version"')
+    )
+
+
 def read(blob: Blob, reading: Reading) -> None:
     folder = int(match[1]) if (match := _FOLDER.search(blob.path)) else None
     is_eval = "eval-rollout" in blob.path.split("/")

@@ -15,7 +15,7 @@ from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.inert_pickle import Document
 from rlverdict.store import Blob
 
-_VERSION = re.compile(r"\s*-?[0-9]{1,12}\s*")
+_VERSION = re.compile(r"\s*-?[0-9]{1,12}\s*|default")
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -53,8 +53,9 @@ def _sample(document: Document, sample: Any, origin: Sample) -> Sample:
     length, mask, tokens = _integer(get("response_length")), sequence("loss_mask"), sequence("tokens") or []
     if length is None or length < 0:
         raise UnreadableError("a sample has no response_length")
-    replies = [str(v) for v in sequence("weight_versions") or [] if isinstance(v, str | int)]
-    versions = [int(reply) for reply in replies if _VERSION.fullmatch(reply)]
+    replies = [str(version) for call in sequence("weight_versions") or [] for version in _versions(document, call)]
+    # An engine that has had no versioned update yet holds the first weights.
+    versions = [0 if reply == "default" else int(reply) for reply in replies if _VERSION.fullmatch(reply)]
     prompt = msgspec.json.encode(tokens[: max(0, len(tokens) - length)]) if len(tokens) > length else None
     reward, index = get("reward"), get("index")
     if isinstance(index, int) and _integer(index) is None:
@@ -67,8 +68,19 @@ def _sample(document: Document, sample: Any, origin: Sample) -> Sample:
         versions=versions or None,
         reward=float(reward) if isinstance(reward, int | float) else None,
         removed=get("remove_sample") in (True, 1),
+        unversioned=set(replies) == {"default"},
         digest=int.from_bytes(hashlib.sha256(prompt).digest()[:7]) if prompt else None,
     )
+
+
+def _versions(document: Document, call: Any) -> list[Any]:
+    """Of one call of an engine: a version or, from a newer miles, a list of spans that each have one."""
+    spans = (
+        [document.fields(span) or {} for span in call]
+        if isinstance(call, list | tuple)
+        else [document.fields(call) or {"version": call}]
+    )
+    return [version for span in spans if isinstance(version := document.plain(span.get("version")), str | int)]
 
 
 def _integer(value: object) -> int | None:

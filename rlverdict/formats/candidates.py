@@ -1,0 +1,118 @@
+"""Files whose names say nothing. A bounded head of each tells what it is, and most are nothing to us."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from rlverdict.errors import InputsChangedError, UnreadableError
+from rlverdict.evidence import limits
+from rlverdict.evidence.scan import MetricFile, Scan
+from rlverdict.formats import registry
+from rlverdict.formats.reading import Reading
+from rlverdict.store import Blob, Entry
+from rlverdict.trainers import names
+from rlverdict.trainers.obvious import is_evaluation
+from rlverdict.trainers.roles import Naming
+
+Open = Callable[[Iterable[Entry]], Iterator[Blob]]
+
+_NEVER = re.compile(
+    r"\.(safetensors|bin|pt|pth|ckpt|distcp|gguf|onnx|h5|npy|npz|pkl|pickle|arrow|parquet|model|tiktoken|idx|lock"
+    r"|png|jpe?g|gif|svg|webp|pdf|mp[34]|wav|zip|tar|tgz|xz|zst|whl|so|py[ci]?|ipynb|sh|sbatch|ya?ml|toml|md|html|xml"
+    r"|css|js|jinja|patch|diff|cu|cpp|h|table\.json)(\.gz)?$"
+    r"|(^|/)(_SUCCESS|LICENSE|(tokenizer|vocab|added_tokens|special_tokens_map|verdict|wandb-(summary|metadata))\.json"
+    r"|[^/]*(config|index)\.json|(merges|vocab|requirements)\.txt|debug(-internal|-core)?\.log)$"
+    r"|(^|/)(site-packages|node_modules|__pycache__|debug_events|[0-9a-f]{32}/(params|tags))/",
+    re.IGNORECASE,
+)
+_LOG = re.compile(r"(\.(log|out|err|o\d+|txt)|(stdout|stderr|log|output))(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_DATABASE = b"SQLite format 3"  # its schema can lie far in, like the first step of a log
+_NUMBERED = re.compile(r"[0-9a-f]{8,}|\d+")
+_ALIKE = 16  # of a crowd of files whose names differ only in numbers, so many are looked at for all
+_TRAINING = ("loss", "preference_loss", "reward", "grad_norm")
+
+
+def is_candidate(entry: Entry) -> bool:
+    return entry.size > 0 and not _NEVER.search(entry.path)
+
+
+def scan(entries: Sequence[Entry], open_each: Open) -> Scan:
+    reading = Reading(Scan("other"))
+    for entry, form in _recognised(entries, open_each, reading):
+        _read(form, entry, open_each, reading)
+    reading.flush()
+    return reading.scan
+
+
+def _recognised(entries: Sequence[Entry], open_each: Open, reading: Reading) -> list[tuple[Entry, registry.Format]]:
+    crowds: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        crowds[entry.path if _LOG.search(entry.path) else _NUMBERED.sub("#", entry.path)].append(entry)
+    found = _by_head([entry for crowd in crowds.values() for entry in crowd[:_ALIKE]], open_each, reading)
+    rest = [entry for crowd in crowds.values() if any(e in found for e in crowd[:_ALIKE]) for entry in crowd[_ALIKE:]]
+    found |= _by_head(rest, open_each, reading)
+    return [(entry, found[entry]) for entry in entries if entry in found]
+
+
+def _by_head(entries: list[Entry], open_each: Open, reading: Reading) -> dict[Entry, registry.Format]:
+    found = {}
+    for size in (limits.HEAD_BYTES, limits.LOG_HEAD_BYTES):
+        undecided = []
+        for entry, blob in zip(entries, open_each(entry.head(size) for entry in entries), strict=True):
+            try:
+                head = b"".join(blob.chunks)
+                if form := registry.recognised(entry.path, head):
+                    found[entry] = form
+                elif entry.size > size and (_LOG.search(entry.path) or head.startswith(_DATABASE)):
+                    undecided.append(entry)
+            except UnreadableError as error:
+                reading.unreadable(entry.path, None, str(error))
+        entries = undecided
+    return found
+
+
+def _read(form: registry.Format, entry: Entry, open_each: Open, reading: Reading) -> None:
+    scan = reading.scan
+    files, problems, was_read = len(scan.metric_files), len(scan.problems), False
+    try:
+        for blob in open_each([entry]):
+            registry.read(form, blob, reading)
+            was_read = True
+    except InputsChangedError:
+        # A monitor's log may grow for ever, and that is no matter if it holds nothing for us.
+        if not was_read or not form.is_generic or scan.metric_files[files:]:
+            raise
+    if not form.is_generic:
+        return
+    if any(map(_holds_a_training, scan.metric_files[files:])):
+        for file in scan.metric_files[files:]:
+            _mark_an_evaluation(file)
+    elif scan.metric_files[files:] or not scan.problems[problems:]:
+        reading.forget(entry.path)
+
+
+def _holds_a_training(file: MetricFile) -> bool:
+    if file.reached_step is not None:
+        return True
+    meanings = Naming().meanings({name for block in file.blocks for name in block.names})
+    training = {name for name, meaning in meanings.items() if meaning.role in _TRAINING}
+    # One row is a summary or a result, unless it is all that a trainer printed before it died.
+    rows = sum(len(block.steps) // 8 for block in file.blocks if not training.isdisjoint(block.names))
+    return rows >= (1 if file.is_console else 2)
+
+
+def _mark_an_evaluation(file: MetricFile) -> None:
+    """The `reward` in eval_results.csv is not the training's."""
+    logged = {name for block in file.blocks for name in block.names}
+    roles = {meaning.role for meaning in Naming().meanings(logged).values()}
+    words = set(names.flat(file.path).split("_"))
+    if not words.isdisjoint(("eval", "evals", "evaluation", "val", "validation")) and roles.isdisjoint(
+        ("grad_norm", "learning_rate")
+    ):
+        for block in file.blocks:
+            block.names = [
+                name if is_evaluation(names.flat(name)) or names.is_step_counter(name) else f"eval/{name}"
+                for name in block.names
+            ]

@@ -1,0 +1,93 @@
+"""Reading a log: cleaning its lines, and choosing the dialect that most of its rows are in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from rlverdict.evidence.scan import MetricFile
+from rlverdict.formats import text
+from rlverdict.formats.metrics.console.dialects import Areal, Dialect, NemoRl, NumberedDict, Pairs, Verl
+from rlverdict.formats.metrics.console.transformers import Transformers
+from rlverdict.formats.metrics.console.values import COLOUR, RAY
+from rlverdict.formats.metrics.rows import ROUNDED_ZERO
+from rlverdict.formats.reading import Reading
+from rlverdict.store import Blob
+
+_MAY_MATTER = re.compile(r"[Ss]tep|STEP|iter|Iter|\{['\"]|%\||•|│|=== Epoch|num_rollout".encode())
+_A_ROW = re.compile(
+    rb"""step:\d+ - |['"][\w/]*(?:loss|reward)['"]: |Train step \d+/|=== Step \d+/"""
+    rb"|(?i:step|iter)[^\n]{1,200}(?i:loss|reward)"
+    rb"|actor_rollout_ref|num_rollout \.|Total steps = "  # or the settings that come before the first one
+)
+_PLAN = re.compile(r"(?:Total training steps:|Total (?:optimization )?steps =|num_rollout \.{3,}) (\d[\d,]{0,14})\s*$")
+_VERL_BAR = re.compile(r"Training Progress: [^|]*\|[^|]*\| *\d+/(\d{1,12}) ")
+_LONGEST = 1 << 18  # characters; no row is longer, and a sample's text can be
+_FEWEST_PAIRS = 3  # rows, for the dialect that any script may print by chance
+
+
+def recognises(path: str, head: bytes) -> bool:
+    return (
+        b"\0" not in head[:1024]
+        and not head.lstrip().startswith((b'{"', b'[{"', b"{\n", b"[\n"))
+        and bool(_A_ROW.search(head))
+    )
+
+
+def read(blob: Blob, reading: Reading) -> None:
+    hugging, numbered, pairs = Transformers(), NumberedDict(), Pairs()
+    dialects: list[Dialect] = [Verl(), numbered, NemoRl(), Areal(), hugging, pairs]
+    plan, has_fixed_decimals = None, False
+    try:
+        for number, piece in _pieces(blob, numbered):
+            before = sum(dialect.count for dialect in dialects)
+            for dialect in dialects:
+                dialect.take(piece, number)
+            if sum(dialect.count for dialect in dialects) > before or numbered.is_waiting:
+                has_fixed_decimals = has_fixed_decimals or bool(ROUNDED_ZERO.search(piece))
+            elif stated := _PLAN.search(piece) or _VERL_BAR.search(piece):
+                plan = int(stated[1].replace(",", ""))
+    finally:
+        hugging.finish(plan)
+        # A trainer's own rows count before any line that merely looks like one.
+        best = max(dialects[:-1], key=lambda dialect: dialect.count)
+        if pairs.count >= max(_FEWEST_PAIRS, 4 * best.count):
+            best = pairs
+        if best.count:
+            file = _file(best, blob.path, plan)
+            file.has_fixed_decimals = has_fixed_decimals
+            reading.scan.metric_files.append(file)
+
+
+def _file(dialect: Dialect, path: str, stated_plan: int | None) -> MetricFile:
+    file = dialect.rows.file(path)
+    file.is_console = True
+    if isinstance(dialect, Transformers):
+        file.planned_step, file.reached_step, file.guessed_steps = dialect.planned, dialect.reached, dialect.guessed
+    else:
+        file.planned_steps = dialect.planned or stated_plan
+    return file
+
+
+def _pieces(blob: Blob, numbered: NumberedDict) -> Iterator[tuple[int, str]]:
+    """What a terminal would have shown in turn on each line that may matter, without colours or Ray's prefix."""
+    last_byte = b""
+
+    def noting_the_end() -> Iterator[bytes]:
+        nonlocal last_byte
+        for chunk in text.utf8(text.content(blob)):
+            last_byte = chunk[-1:] or last_byte
+            yield chunk
+
+    lines = text.lines(Blob(blob.path, blob.size, noting_the_end()))
+    current = next(lines, None)
+    while current:
+        (number, line), current = current, next(lines, None)
+        if not numbered.is_waiting and not _MAY_MATTER.search(line):
+            continue
+        source = COLOUR.sub("", line.decode(errors="replace"))
+        if current is None and last_byte not in (b"\n", b"\r", b"}", b"]"):
+            source = source.rpartition(" ")[0]  # the job was cut off, perhaps within a number
+        for piece in source.split("\r"):
+            if piece.strip() and len(piece) <= _LONGEST:
+                yield number, piece[prefix.end() :] if (prefix := RAY.match(piece)) else piece

@@ -1,0 +1,61 @@
+"""MLflow's SQLite database. It is opened as a copy in memory, so nothing is written beside the user's file."""
+
+from __future__ import annotations
+
+import math
+import sqlite3
+import sys
+from array import array
+from collections import defaultdict
+from contextlib import closing
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
+from rlverdict.formats import text
+from rlverdict.formats.metrics.rows import Rows, step_number
+from rlverdict.formats.reading import Reading
+from rlverdict.store import Blob
+from rlverdict.words import shorten
+
+_MAGIC = b"SQLite format 3\0"
+# A view of one of these names could be any query at all.
+_TABLES = "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('metrics', 'runs')"
+_POINTS = """
+SELECT runs.experiment_id, runs.run_uuid, key, value, step, timestamp, is_nan
+FROM metrics JOIN runs ON metrics.run_uuid = runs.run_uuid
+WHERE runs.lifecycle_stage IS NOT 'deleted' ORDER BY timestamp, step
+"""
+
+
+def recognises(path: str, head: bytes) -> bool:
+    return head.startswith(_MAGIC) and b"lifecycle_stage" in head
+
+
+def read(blob: Blob, reading: Reading) -> None:
+    data = bytearray(text.whole(blob, limits.DOCUMENT_BYTES, text=False))
+    if not data.startswith(_MAGIC):
+        raise UnreadableError("it is not an SQLite database")
+    data[18:20] = b"\x01\x01"  # a copy in memory can have no write-ahead log
+    runs: dict[str, Rows] = defaultdict(Rows)
+    try:
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(data)
+            database.execute("PRAGMA trusted_schema = OFF")
+            if database.execute(_TABLES).fetchone() != (2,):
+                raise UnreadableError("it lacks MLflow's tables of runs and metrics")
+            for place, (experiment, run, name, value, step, time, is_nan) in enumerate(database.execute(_POINTS)):
+                rows = runs[f"{experiment}/{run}"]
+                rows.add(step_number(step), place, (str(name),), array("d", [math.nan if is_nan else _value(value)]))
+                rows.clock.saw(time / 1000)
+    except (sqlite3.Error, TypeError, ValueError, MemoryError) as error:
+        raise UnreadableError(f"the database is damaged ({shorten(str(error), 80)})") from None
+    finally:
+        for run, rows in runs.items():
+            file = rows.file(blob.path, has_lines=False)
+            file.run = run
+            reading.scan.metric_files.append(file)
+
+
+def _value(stored: float) -> float:
+    """Infinity is stored as the largest number."""
+    return math.copysign(math.inf, stored) if abs(stored) >= sys.float_info.max else stored

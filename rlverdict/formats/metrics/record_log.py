@@ -1,0 +1,62 @@
+"""LevelDB's log format, in which W&B and SwanLab frame their records."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Iterator
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
+
+_BLOCK = 32768
+_FRAGMENT = struct.Struct("<IHB")  # checksum, length, type
+_WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+
+
+def records(chunks: Iterator[bytes], header: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each record with its number. `header` is what the file must start with; its last byte is the version."""
+    parts: list[bytes] = []
+    number, size = 1, 0
+    for kind, data in _fragments(chunks, header):
+        if bool(parts) != (kind in (_MIDDLE, _LAST)):
+            raise UnreadableError(f"the parts of record {number} are out of order")
+        parts.append(data)
+        if (size := size + len(data)) > limits.LINE_BYTES:
+            raise UnreadableError(f"record {number} is over the limit of {limits.LINE_BYTES // limits.MIB} MiB")
+        if kind in (_WHOLE, _LAST):
+            yield number, b"".join(parts)
+            parts, number, size = [], number + 1, 0
+    if parts:
+        raise UnreadableError(f"record {number} is cut off")
+
+
+def _fragments(chunks: Iterator[bytes], header: bytes) -> Iterator[tuple[int, bytes]]:
+    for index, block in enumerate(_blocks(chunks)):
+        if not index and not block.startswith(header):
+            same_kind = block.startswith(header[:-1]) and len(block) >= len(header)
+            raise UnreadableError(
+                f"it is of version {block[len(header) - 1]} of its format" if same_kind else "its header is wrong"
+            )
+        place = 0 if index else len(header)
+        while block[place : place + _FRAGMENT.size].strip(b"\0") and _BLOCK - place >= _FRAGMENT.size:
+            at, start = f"the record at byte {index * _BLOCK + place:,}", place + _FRAGMENT.size
+            checksum, length, kind = _FRAGMENT.unpack(block[place:start].ljust(_FRAGMENT.size, b"\xff"))
+            if (place := start + length) > len(block):
+                raise UnreadableError(f"{at} is cut off")
+            if zlib.crc32(block[start - 1 : place]) != checksum or not _WHOLE <= kind <= _LAST:
+                raise UnreadableError(f"{at} fails its checksum")
+            yield kind, block[start:place]
+        if block[place:].strip(b"\0"):
+            raise UnreadableError(f"the record at byte {index * _BLOCK + place:,} is damaged")
+
+
+def _blocks(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        whole = len(data) - len(data) % _BLOCK
+        yield from (data[start : start + _BLOCK] for start in range(0, whole, _BLOCK))
+        rest = data[whole:]
+    if rest:
+        yield rest
