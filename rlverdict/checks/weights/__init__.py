@@ -24,6 +24,6 @@ CHECK = Check(
     describe=facts.describe,
     needs=(
         "Needs checksums from two replicas, or from the engines, in events/. In miles:"
-        " --save-local-weight-checksum and --save-inference-engine-weight-checksum. Elsewhere: rlverdict.record."
+        " --save-local-weight-checksum. Elsewhere: rlverdict.record."
     ),
 )
