@@ -209,3 +209,8 @@ def test_the_newer_fields_of_miles(trial):
     verdict = check(trial)
     assert [(f.rule, f.step, f.model) for f in verdict.findings] == [("weights.engine-mismatch", 3, "solver")]
     assert verdict.checks["versions"].coverage["samples"] == 6
+
+
+def test_an_array_of_rows_is_read_though_it_is_named_like_lines(trial):
+    write(trial / "history.jsonl", '[{"step": 1, "loss": 0.5}, {"step": 2, "loss": NaN}, {"step": 3, "loss": NaN}]')
+    assert brief(check(trial)) == [("metrics.nonfinite", 2)]

@@ -17,7 +17,8 @@ _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
 
 
 def recognises(path: str, head: bytes) -> bool:
-    return bool(_TWO_LINES.match(head) or path.endswith(".jsonl")) and signs.is_json_of_metrics(head)
+    is_one_line = path.endswith(".jsonl") and not head.lstrip().startswith(b"[")
+    return bool(_TWO_LINES.match(head) or is_one_line) and signs.is_json_of_metrics(head)
 
 
 def read(blob: Blob, reading: Reading) -> None:
