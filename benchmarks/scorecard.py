@@ -24,6 +24,10 @@ EXPECTED = {  # the rule, and the rollout at which the fault is injected
     "dead-reward": ("health.no-signal", train.FAULT_AT),
     "replay-data": ("witness.sample-repeated", train.RESUME_AT),
     "engine-misses-sync": ("weights.engine-mismatch", train.FAULT_AT),
+    "shuffle-advantages": ("samples.advantage-mismatch", train.FAULT_AT),
+    "shift-logprobs": ("samples.engine-gap", train.FAULT_AT),
+    "wrong-temperature": ("samples.engine-gap", train.FAULT_AT),
+    "one-seed": ("samples.identical", train.FAULT_AT),
 }
 
 

@@ -45,6 +45,10 @@ FAULTS = {
     "dead-reward": "the reward function returns 0 for good",
     "replay-data": "the data loader starts from the beginning on resume",
     "engine-misses-sync": "one engine misses one weight update",
+    "shuffle-advantages": "the advantages are handed to the wrong samples",
+    "shift-logprobs": "the engine's log-probabilities are stored one token late",
+    "wrong-temperature": "the engine samples at a temperature that the trainer does not know of",
+    "one-seed": "all samples of a group are drawn with one seed",
 }
 Batch = dict[str, Tensor]
 
@@ -81,6 +85,10 @@ class Job:
             self.restore(checkpoint)
         self.replica = DistributedDataParallel(self.model)
         self.update_engine()
+
+    def has(self, fault: str, rollout: int) -> bool:
+        """For the faults that last."""
+        return self.fault == fault and rollout >= FAULT_AT
 
     def checkpoint(self) -> bytes:
         parts: dict[str, Any] = {
@@ -128,17 +136,24 @@ class Job:
             if place == GENERATED[2] and self.engine_version < self.version:
                 self.update_engine()  # while the tool runs
             choices = self.engine(tokens[:, :place])[:, -1]
-            chosen = torch.multinomial(choices.exp(), 1, generator=dice)
+            if self.has("wrong-temperature", rollout):
+                choices = torch.log_softmax(choices / 2, dim=-1)
+            noise = torch.empty_like(choices).exponential_(generator=dice)
+            if self.has("one-seed", rollout):
+                noise = noise[::GROUP].repeat_interleave(GROUP, dim=0)
+            chosen = (choices.exp() / noise).argmax(dim=1, keepdim=True)  # a draw from `choices`
             tokens[:, place], logprobs[:, place] = chosen[:, 0], choices.gather(1, chosen)[:, 0]
             versions[:, place] = self.engine_version
         loss_mask = (versions >= 0).long()
-        if self.fault == "mask-tool-output" and rollout >= FAULT_AT:
+        if self.has("shift-logprobs", rollout):
+            logprobs = logprobs.roll(1, dims=1)
+        if self.has("mask-tool-output", rollout):
             loss_mask[:, 5] = 1
         rewards = (tokens[:, GENERATED] == asked.repeat_interleave(2, dim=1)).float().mean(dim=1)
         rewards *= asked[:, 0] != NO_ANSWER
         if self.fault == "nan-reward" and rollout == FAULT_AT and self.rank == 0:
             rewards[-1] = float("nan")
-        if self.fault == "dead-reward" and rollout >= FAULT_AT:
+        if self.has("dead-reward", rollout):
             rewards.zero_()
         return {
             "input_ids": tokens,
@@ -150,9 +165,15 @@ class Job:
         }
 
     def backward(self, rollout: int, samples: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Accumulate one attempt's gradients. Returns the loss, and the trainer-against-engine gap."""
+        """Accumulate one attempt's gradients. Returns the loss, and the trainer-against-engine gap.
+
+        It adds the advantages and the trainer's log-probabilities to the batch.
+        """
         groups = batch["rewards"].view(-1, GROUP)
         advantages = ((groups - groups.mean(1, keepdim=True)) / (groups.std(1, keepdim=True) + 1e-6)).flatten()
+        if self.has("shuffle-advantages", rollout):
+            advantages = advantages[torch.randperm(len(advantages))]
+        batch["advantages"], batch["trainer_logprobs"] = advantages, torch.zeros_like(batch["logprobs"])
         weights = advantages[:, None] * batch["loss_mask"][:, 1:] / (len(samples) * len(GENERATED))
         if self.fault == "drop-sample" and rollout == FAULT_AT and self.rank == 0:
             weights[advantages.abs().argmax()] = 0
@@ -168,6 +189,7 @@ class Job:
                 loss = -(weights[rows] * logprobs).sum()
                 loss.backward()
             total += loss.detach()
+            batch["trainer_logprobs"][rows, 1:] = logprobs.detach()
             current = batch["versions"][rows, 1:] == self.version
             gaps.append((logprobs.detach() - batch["logprobs"][rows, 1:]).abs()[current])
         return total, torch.cat(gaps).mean()
@@ -178,7 +200,6 @@ class Job:
         samples = torch.arange(PROMPTS * GROUP) + self.position * PROMPTS * GROUP
         own = samples.chunk(REPLICAS)[self.rank]
         self.position += 1
-        self.recorder.log_trajectories(rollout * REPLICAS + self.rank, batch)
         if rollout == RETRY_AT:  # as if a collective had timed out after the backward pass
             self.recorder.begin_rollout(rollout, samples)
             self.backward(rollout, own, batch)
@@ -186,6 +207,7 @@ class Job:
                 self.optimizer.zero_grad()
         self.recorder.begin_rollout(rollout, samples)
         loss, gap = self.backward(rollout, own, batch)
+        self.recorder.log_trajectories(rollout * REPLICAS + self.rank, batch)
         grad_norm = nn.utils.clip_grad_norm_(self.weights, 1.0)
         if not grad_norm.isfinite():  # as trainers do, survive it by dropping the step's gradients
             self.optimizer.zero_grad(set_to_none=False)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-CheckName = Literal["versions", "witness", "weights", "metrics", "health"]
+CheckName = Literal["versions", "witness", "weights", "metrics", "health", "samples"]
 Role = Literal[
     "reward",
     "reward_part",
@@ -63,6 +63,7 @@ class Paths(_Section):
     trajectories: Texts | None = None
     rollout: Texts | None = None
     rollout_data: Texts | None = None
+    samples: Texts | None = None
     metrics: Texts | None = None
 
     @field_validator("*")
@@ -144,6 +145,13 @@ class Health(_Section):
     """Metric to limit; adds to, or overrides, the built-in ones."""
 
 
+class Samples(_Section):
+    quote: bool = True
+    """False keeps all sample text out of every output, and out of the cache."""
+    max_gap: Annotated[float, Field(gt=0)] = 0.1
+    """The limit on the mean absolute difference between the trainer's and the engine's log-probabilities."""
+
+
 class Recovery(_Section):
     min_healings: Count = 0
     """How many times a cell must have been healed, for a test of fault tolerance."""
@@ -181,6 +189,7 @@ class Policy(_Section):
     weights: Weights = Field(default_factory=Weights)
     versions: Versions = Field(default_factory=Versions)
     health: Health = Field(default_factory=Health)
+    samples: Samples = Field(default_factory=Samples)
     recovery: Recovery = Field(default_factory=Recovery)
     rules: dict[str, Literal["error", "gap", "warning", "off"]] = {}
     waivers: list[Waiver] = []

@@ -38,13 +38,29 @@ class Waived(_Model):
     """What the finding's severity would have been."""
 
 
+class Quote(_Model):
+    """A sample that shows a finding."""
+
+    sample: str
+    """Its name for `rlverdict trace`."""
+    step: int | None = None
+    where: Citation
+    row: int
+    """Its place among the samples of that file, from 0."""
+    facts: str
+    """Its reward, advantage and the like."""
+    prompt: str | None = None
+    completion: str | None = None
+    """Abridged, like the prompt. Both are absent under `[samples] quote = false`."""
+
+
 class Finding(_Model):
     """One fault, or one hole in the evidence."""
 
     rule: str
     severity: Severity
     step: int | None = None
-    """The first rollout (witness, weights, versions) or step (metrics, health) at which it shows.
+    """The first rollout (witness, weights, versions) or step (metrics, health, samples) at which it shows.
 
     A dump that names no rollout is placed by the newest weight version of its batch.
     """
@@ -60,6 +76,8 @@ class Finding(_Model):
     model: str | None = None
     message: str
     evidence: list[Citation] = Field(default_factory=list)
+    quotes: list[Quote] = Field(default_factory=list)
+    """At most three."""
     waived: Waived | None = None
     """Set when a waiver of the policy has lowered the finding to a warning."""
 

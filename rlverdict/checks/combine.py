@@ -10,7 +10,7 @@ from rlverdict.checks import inputs
 from rlverdict.checks.outcome import Claim, HoleId, Outcome
 from rlverdict.checks.registry import CHECKS, RULES
 from rlverdict.checks.rule import Breach
-from rlverdict.checks.telling import told
+from rlverdict.checks.telling import told, with_causes
 from rlverdict.checks.timeline import when
 from rlverdict.evidence import limits
 from rlverdict.policy import Policy, Waiver
@@ -35,6 +35,7 @@ def combine(
         findings += shown
     # Each check that a file feeds reports its problems.
     findings = list({finding.model_dump_json(): finding for finding in findings}.values())
+    findings = with_causes(sorted(findings, key=when), RULES)
     findings += ruling.apply(_no_evidence(checks, policy))
     findings += ruling.apply(ruling.unused_waivers())
     return checks, sorted(_folded(sorted(findings, key=when)), key=when)

@@ -7,7 +7,7 @@ import hashlib
 from pydantic import BaseModel, ConfigDict, Field
 
 from rlverdict.evidence.holes import Hole, Missing
-from rlverdict.verdict import Difference, Finding, Incident, RoleTaken
+from rlverdict.verdict import Difference, Finding, Incident, Quote, RoleTaken
 
 Point = tuple[int, float]
 PASSED, ABSENT, UNJUDGED, FAULTY = ".", " ", "?", "x"  # a cell in a rollout
@@ -39,10 +39,27 @@ class Spans(_Model):
     rows: list[tuple[int, int, int]]  # place, oldest version, newest version
 
 
+class Bars(_Model):
+    title: str
+    rows: list[tuple[str, float]]
+    limit: float
+
+
+class Contrast(_Model):
+    """Samples from before a fault, and from after."""
+
+    rule: str | None = None  # without one, they are the run's first and last
+    before: list[Quote]
+    after: list[Quote]
+
+
 class Figures(_Model):
     plots: list[Plot] = Field(default_factory=list)
     grids: list[Grid] = Field(default_factory=list)
     spans: list[Spans] = Field(default_factory=list)
+    gap_plots: list[Plot] = Field(default_factory=list)
+    gap_bars: list[Bars] = Field(default_factory=list)
+    contrasts: list[Contrast] = Field(default_factory=list)
 
 
 class HoleId(_Model):

@@ -7,14 +7,15 @@ import os
 import traceback
 from typing import Any
 
-from rlverdict.checks import health, inputs, metrics, versions, weights, witness
-from rlverdict.checks.outcome import Outcome
+from rlverdict.checks import health, inputs, metrics, samples, versions, weights, witness
+from rlverdict.checks.outcome import Contrast, Outcome
 from rlverdict.checks.rule import Check, Rule, Subject
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.words import shorten
 
 CHECKS: dict[str, Check[Any]] = {
-    check.name: check for check in (versions.CHECK, witness.CHECK, weights.CHECK, metrics.CHECK, health.CHECK)
+    check.name: check
+    for check in (versions.CHECK, witness.CHECK, weights.CHECK, metrics.CHECK, health.CHECK, samples.CHECK)
 }
 RULES: dict[str, Rule] = {
     rule.name: rule for rule in (*inputs.RULES, *(j.rule for check in CHECKS.values() for j in check.judges))
@@ -43,6 +44,11 @@ def apply(check: Check[Any], subject: Subject) -> Outcome:
             continue
         outcome.examined[judge.rule.name] = result.examined
         holes += [hole for breach in result.breaches for hole in breach.excused_by]
+        outcome.figures.contrasts += [
+            Contrast(rule=judge.rule.name, before=list(breach.earlier_quotes), after=list(breach.quotes))
+            for breach in result.breaches[:1]
+            if breach.quotes
+        ]
     outcome.claims[:0] = inputs.claims(holes)
     return outcome
 

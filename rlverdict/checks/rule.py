@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from rlverdict.checks.outcome import Chapter, Claim, HoleId, Outcome
 from rlverdict.evidence import limits
@@ -13,10 +13,11 @@ from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Kind
 from rlverdict.policy import CheckName, Policy
-from rlverdict.verdict import Citation, Finding, Severity
+from rlverdict.verdict import Citation, Finding, Quote, Severity
 from rlverdict.words import sentence, shorten
 
 Facts = TypeVar("Facts")
+Effect = Literal["collapse", "engine gap"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Breach:
     reports: Sequence[Hole] = ()  # the holes that this breach is about
     excused_by: Sequence[Hole] = ()  # the holes in which evidence against it may lie
     chapter: Chapter | None = None
+    quotes: Sequence[Quote] = ()
+    earlier_quotes: Sequence[Quote] = ()  # of samples from before it, for the report
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Rule:
     action: str
     tuning: str = ""
     fixed: bool = False  # no policy can lower or waive it
+    shows: Effect | None = None  # in the curves
+    explains: tuple[Effect, ...] = ()  # what its breach can cause there
 
     def __call__(self, apply: Callable[[Facts], Result]) -> Judge[Facts]:
         return Judge(self, apply)
@@ -91,6 +96,7 @@ class Rule:
             model=breach.model,
             message=shorten(sentence(message), 1000),
             evidence=list(dict.fromkeys(breach.evidence))[: limits.CITATIONS],
+            quotes=list(breach.quotes[: limits.QUOTES]),
         )
 
 

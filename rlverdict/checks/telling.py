@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from rlverdict.checks.outcome import Chapter
+from rlverdict.checks.rule import Rule
 from rlverdict.evidence import limits
 from rlverdict.verdict import Finding
 from rlverdict.words import listed, shorten
 
 _SERIOUSNESS = ("error", "gap", "warning")
+_DELAY = 10  # steps
 
 
 def told(found: Iterable[tuple[Finding, Chapter | None]]) -> list[Finding]:
@@ -45,9 +47,58 @@ def _as_one(story: list[tuple[Finding, Chapter]], weighty: list[Finding]) -> Fin
         for step, at_once in groupby(in_order, key=lambda each: each[0].step)
     )
     change = {
+        "quotes": lead.quotes or first.quotes,
         "message": shorten(f"{lead.message} In order: {events}.", 1000),
         "step": first.step,
         "rollout": first.rollout,
         "evidence": list(dict.fromkeys(cited))[: limits.CITATIONS],
+    }
+    return lead.model_copy(update=change)
+
+
+def with_causes(findings: list[Finding], rules: Mapping[str, Rule]) -> list[Finding]:
+    """What the curves show is joined to its cause in the samples, if the two overlap in time. In order of time."""
+    joined = list(findings)
+    for effect in (finding for finding in findings if rules[finding.rule].shows and _can_be_joined(finding)):
+        causes = [
+            finding
+            for finding in joined
+            if rules[effect.rule].shows in rules[finding.rule].explains
+            and _can_be_joined(finding)
+            and _overlap(finding, effect)
+        ]
+        if causes:
+            cause = min(causes, key=lambda finding: _SERIOUSNESS.index(finding.severity))
+            joined = [
+                _as_cause_and_effect(cause, effect) if each is cause else each for each in joined if each is not effect
+            ]
+    return joined
+
+
+def _can_be_joined(finding: Finding) -> bool:
+    return not finding.waived and finding.severity != "gap" and finding.step is not None
+
+
+def _overlap(cause: Finding, effect: Finding) -> bool:
+    """An effect may take a while to show."""
+    first, last = cause.step or 0, cause.last_step or 0
+    return first <= (effect.last_step or 0) + 1 and (effect.step or 0) <= last + max(_DELAY, last - first)
+
+
+def _as_cause_and_effect(cause: Finding, effect: Finding) -> Finding:
+    if _SERIOUSNESS.index(effect.severity) < _SERIOUSNESS.index(cause.severity):
+        lead, other, link = effect, cause, "The samples show more"
+    else:
+        lead, other, link = cause, effect, "The curves show it too"
+    first = min(cause, effect, key=lambda finding: finding.step or 0)
+    change = {
+        "message": shorten(f"{lead.message} {link} ({other.rule}): {other.message}", 1000),
+        "step": first.step,
+        "rollout": first.rollout,
+        "last_step": max(cause.last_step or 0, effect.last_step or 0),
+        "metric": cause.metric or effect.metric,
+        "model": effect.model,
+        "quotes": cause.quotes,
+        "evidence": list(dict.fromkeys([*lead.evidence[:4], *other.evidence]))[: limits.CITATIONS],
     }
     return lead.model_copy(update=change)

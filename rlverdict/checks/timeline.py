@@ -9,6 +9,7 @@ _PHASES = (
     "restart",
     "health.data",
     "versions",
+    "samples",
     "healing",
     "input",
     "crash",

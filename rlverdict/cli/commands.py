@@ -145,7 +145,7 @@ def explain(
 @app.command()
 def trace(
     trial: Trial,
-    sample: Annotated[str, typer.Option(metavar="N", help="A sample's index, or TASK/ROW in trajectories and dumps.")],
+    sample: Annotated[str, typer.Option(metavar="N", help="As a finding names it: an index, TASK/ROW or STEP/ROW.")],
     policy: PolicyFile = None,
 ) -> None:
     """Follow one sample through the run."""

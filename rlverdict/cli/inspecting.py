@@ -17,7 +17,7 @@ from rlverdict.report import terminal
 from rlverdict.report import trace as tracing
 from rlverdict.report.starter import starter_policy
 from rlverdict.run import dump as dumping
-from rlverdict.run import sequence
+from rlverdict.run import quotes, sequence
 from rlverdict.run.direct import InProcess
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying, until_stable
@@ -53,23 +53,26 @@ def dump(trial: str, out: str, tokenizer: str | None, default_version: int | Non
     if not run.scans:
         raise UsageError(f"{plan.trial.url} has no trajectory tensors: trajectories/<task_id>.pt or .safetensors.")
     default = plan.policy.versions.default_version if default_version is None else default_version
-    if default is None and len(bare := run.samples.filter(pl.col("versions").is_null())):
+    if default is None and len(bare := run.version_records.filter(pl.col("versions").is_null())):
         raise UsageError(
             f"{bare['path'].sort()[0]} has no versions tensor. Give its tokens one with --default-version N."
         )
     order = dumping.Order(plan.trial.of("trajectories"), plan.out, default, found or plan.tokenizer)
     retrying(dumping.write, order, run.scans)
-    print(f"{counted(len(run.samples), 'record')} in {printable(locations.join(plan.out, 'rollout'))}")
+    print(f"{counted(len(run.version_records), 'record')} in {printable(locations.join(plan.out, 'rollout'))}")
     return _caveats(run)
 
 
 def trace(trial: str, sample: str, policy: str | None) -> int:
-    plan, run = _read(Request.of(trial, policy=policy), "events", "trajectories", "rollout", "rollout_data", "other")
-    if moments := tracing.trace(run, sample.strip()):
+    plan, run = _read(Request.of(trial, policy=policy), *KINDS)
+    rows = tracing.rows_of(run, sample.strip())
+    units = quotes.units(plan.trial, [(row["path"], row["row"]) for row in rows if plan.policy.samples.quote])
+    texts = quotes.excerpts(sequence.read(units, InProcess()).values())
+    if moments := tracing.trace(run, sample.strip(), rows, texts):
         terminal.show_trace(sample, moments)
     if (code := _caveats(run)) or moments:
         return code
-    raise UsageError(f"No allocation, trajectory or rollout record of {plan.trial.url} names the sample {sample}.")
+    raise UsageError(f"No allocation, trajectory or dump of {plan.trial.url} names the sample {sample}.")
 
 
 def init(trial: str, out: str | None) -> None:

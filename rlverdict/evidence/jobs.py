@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from rlverdict.verdict import Citation
+from rlverdict.verdict import Citation, Incident
+from rlverdict.words import span
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Restart:
     @property
     def place(self) -> int:
         return (self.step if self.rollout is None else self.rollout) or 0
+
+    def incident(self) -> Incident:
+        unit, step = ("step", self.step) if self.rollout is None else ("rollout", None)
+        message = f"The job started again at {unit} {self.place}."
+        if self.undone_to is not None:
+            message += f" What was logged before for {span(unit, self.place, self.undone_to)} is set aside."
+        return Incident(kind="restart", rollout=self.place, step=step, message=message, evidence=[self.where])
 
 
 def superseded_from(later_starts: Iterable[int]) -> float:

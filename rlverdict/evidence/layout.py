@@ -18,6 +18,7 @@ JOB_FOLDER = (
     r"|\d{4}-?\d\d-?\d\d([-_T]?\d\d[-:_]?\d\d([-:_]?\d\d)?)?|\d\d-\d\d-\d\d"
 )
 _OF_THE_RUN = re.compile(f"{TOOL_FOLDER}|{JOB_FOLDER}")
+_LAUNCH_FOLDER = re.compile(f"((?:.*/)?(?:{JOB_FOLDER}))/", re.DOTALL)
 _CHECKPOINT = re.compile(r"(^|/)(tmp-|last-)?(checkpoint|ckpt|global_step|step)([-_]?\d+|-last|-best)?$")
 _MLFLOW = re.compile(r"(^|/)[0-9a-f]{32}/metrics/.*")
 # What differs between the files, or the folders, that a launch script names for each job.
@@ -43,3 +44,9 @@ def series(path: str) -> tuple[str, str]:
 def job_folder(path: str) -> str:
     """The folder that holds a job's checkpoints."""
     return _CHECKPOINT.sub("", posixpath.dirname(path))
+
+
+def launch_folder(path: str) -> str:
+    """The innermost folder above a file that one launch made for itself, if there is one."""
+    match = _LAUNCH_FOLDER.match(path)
+    return match[1] if match else ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rlverdict.evidence import file_jobs, jobs, samples
+from rlverdict.evidence import file_jobs, jobs, version_records
 from rlverdict.evidence.alignment import aligned
 from rlverdict.evidence.curves import Curve, Curves
 from rlverdict.evidence.events import Event
@@ -16,11 +16,13 @@ from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.logged_metrics import logged_segments
 from rlverdict.evidence.merging import merge
 from rlverdict.evidence.metric_holes import metric_holes
+from rlverdict.evidence.sample_store import SampleStore
 from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
 from rlverdict.evidence.segments import segments
 from rlverdict.trainers.roles import Naming
 from rlverdict.verdict import Citation
 
+SAMPLE_KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data", "samples")
 METRIC_KINDS: tuple[Kind, ...] = ("events", "metrics")
 
 
@@ -78,24 +80,32 @@ class Run:
     @cached_property
     def restarts(self) -> list[jobs.Restart]:
         """The start of each later job, whichever format shows it."""
-        of_dumps = samples.version_restarts(self.trained_samples) if self.paths("rollout_data") else []
+        of_dumps = version_records.version_restarts(self.rollout_records) if self.paths("rollout_data") else []
         return jobs.merged(
             [*(each for log in self.logs for each in log.restarts), *of_dumps, *self.metric_jobs.restarts]
         )
 
     @cached_property
-    def samples(self) -> pl.DataFrame:
+    def version_records(self) -> pl.DataFrame:
         """Without the files that an earlier job left beyond the point that the last one reached."""
-        table = samples.unpack(self.scans)
+        table = version_records.unpack(self.scans)
         if not table["rollout"].is_null().all() and (reached := self._last_rollout_of_a_rerun()) is not None:
             # A job may have generated one rollout more than it trained.
             return table.filter((pl.col("rollout") <= reached + 1).fill_null(True))
         return table
 
     @cached_property
-    def trained_samples(self) -> pl.DataFrame:
+    def rollout_records(self) -> pl.DataFrame:
         """The rows of rollout_data, without evaluation."""
-        return samples.in_file_order(self.samples.filter(pl.col("kind") == "rollout_data", ~pl.col("eval")))
+        return version_records.in_file_order(
+            self.version_records.filter(pl.col("kind") == "rollout_data", ~pl.col("eval"))
+        )
+
+    @cached_property
+    def samples(self) -> SampleStore:
+        tables = [table for scan in self.scans for table in scan.samples]
+        reached = self._last_rollout_of_a_rerun() if tables else None
+        return SampleStore(tables, None if reached is None else reached + 1)
 
     @property
     def config(self) -> TrainerConfig | None:

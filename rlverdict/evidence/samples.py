@@ -1,109 +1,82 @@
-"""One table of samples, whichever file they came from."""
+"""The table of samples: a row of numbers for each, whichever dump it came from. docs/samples.md explains it."""
 
 from __future__ import annotations
 
 import io
-import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal
 
-import msgspec
-
-from rlverdict.evidence.jobs import Restart
 from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.scan import Scan
-from rlverdict.verdict import Citation
+
+Source = Literal[
+    "trajectories",
+    "areal",
+    "rollout_data",
+    "train_data",
+    "conversations",
+    "dashboard",
+    "loss_calls",
+    "verl",
+    "trl",
+    "wandb_table",
+    "nemo_rl",
+    "skyrl_batch",
+    "skyrl_evaluation",
+    "traces",
+    "all_traces",
+    "token_exports",
+]
+PART = "reward/"  # starts the name of each reward function's column
+POSITIONS = (0, 16, 64, 256, 1024, 4096, 16384)  # where each range of generated tokens starts
+GAPS = (
+    *("gap", "bias", "gap_before_update", "gap_first_turn", "gap_later_turns"),
+    *("gap_if_trainer_ahead", "gap_if_trainer_behind", *(f"gap_from_{start}" for start in POSITIONS)),
+)
+TOKEN_COUNTS = ("trained", "on_padding", "on_prompt", "on_tools", "nonfinite_logprobs", "compared")
+OF_TOKENS = ("uneven", "likelihood", *TOKEN_COUNTS, *GAPS)
 
 
-class Sample(NamedTuple):
-    path: str
-    line: int | None = None
-    eval: bool = False
-    task: str | None = None  # None in rollout_data
-    number: int | None = None  # sample_idx, or the index in rollout_data
-    rollout: int | None = None
-    folder_version: int | None = None
-    seqlen: int | None = None
-    prompt_len: int | None = None
-    tokens: int | None = None  # generated
-    head: int | None = None  # as the record states them
-    tail: int | None = None
-    versions: list[int] | None = None  # of each run of generated tokens
-    counts: list[int] | None = None  # the tokens in each run
-    stretches: list[int] | None = None  # lengths, alternately not generated and generated
-    reward: float | None = None
-    original_reward: float | None = None
-    removed: bool = False
-    unversioned: bool = False  # its engine had had no versioned update, which is read as version 0
-    digest: int | None = None  # of a dump's record, or of a rollout_data sample's prompt
-
-
-def _schema() -> dict[str, pl.DataType]:
-    other_than_integer: dict[str, pl.DataType] = {
-        **dict.fromkeys(("path", "task"), pl.String()),
-        **dict.fromkeys(("eval", "removed", "unversioned"), pl.Boolean()),
-        **dict.fromkeys(("reward", "original_reward"), pl.Float64()),
-        **dict.fromkeys(("versions", "counts", "stretches"), pl.List(pl.Int64)),
+@cache
+def schema() -> dict[str, pl.DataType]:
+    return {
+        **dict.fromkeys(("path", "job", "source", "task", "uneven"), pl.String()),
+        **dict.fromkeys(("eval", "truncated", "removed"), pl.Boolean()),
+        **dict.fromkeys(("step", "line", "row", "number", "length", "characters", "oldest", "newest"), pl.Int64()),
+        **dict.fromkeys(("group", "prompt", "completion"), pl.UInt64()),
+        **dict.fromkeys(("reward", "advantage"), pl.Float64()),
+        **dict.fromkeys(("scripts", "script_switches"), pl.UInt8()),
+        **dict.fromkeys(TOKEN_COUNTS, pl.Int32()),
+        **dict.fromkeys(("looped", "variety", "likelihood", *GAPS), pl.Float32()),
     }
-    return {name: other_than_integer.get(name, pl.Int64()) for name in Sample._fields}
 
 
-def pack(samples: Sequence[Sample]) -> bytes:
-    # Through JSON, because polars builds list columns from Python lists one slow series at a time.
-    columns = zip(_schema().items(), zip(*samples, strict=True), strict=True)
+def pack(columns: Mapping[str, Any]) -> bytes:
+    """As Parquet, without the columns that this dump has nothing for."""
     series = [
-        pl.Series(name, [msgspec.json.encode(v).decode() for v in values]).str.json_decode(dtype)
-        if isinstance(dtype, pl.List)
-        else pl.Series(name, values, dtype)
-        for (name, dtype), values in columns
+        pl.Series(name, values, schema().get(name, pl.Float64()), strict=False)
+        for name, values in columns.items()
+        if name in ("step", "path") or not isinstance(values, list) or values.count(None) < len(values)
     ]
-    buffer = io.BytesIO()
-    pl.DataFrame(series).write_ipc(buffer, compression="zstd")
+    return as_parquet(pl.DataFrame(series))
+
+
+def as_parquet(table: pl.DataFrame) -> bytes:
+    table.write_parquet(buffer := io.BytesIO(), compression_level=1, statistics=False)
     return buffer.getvalue()
 
 
-def unpack(scans: Iterable[Scan]) -> pl.DataFrame:
-    """All samples of these scans, with the scan's `kind`. Not sorted, which would triple a large dump's memory."""
-    empty = pl.DataFrame(schema={**_schema(), "kind": pl.String()})
-    tables = [
-        pl.read_ipc(io.BytesIO(packed)).with_columns(kind=pl.lit(scan.kind))
-        for scan in scans
-        for packed in scan.samples
-    ]
-    # If no engine ever names a version, the trainer does not count them, and 0 would look like a freeze.
-    counts_versions = (pl.col("versions").is_not_null() & ~pl.col("unversioned")).any()
-    table = pl.concat([empty, *tables])
-    return table.with_columns(pl.when(counts_versions).then("versions")) if table["unversioned"].any() else table
+def completed(table: pl.DataFrame) -> pl.DataFrame:
+    absent = {name: pl.lit(None, dtype) for name, dtype in schema().items() if name not in table.columns}
+    return table.with_columns(**absent).select(*schema(), *parts_of(table))
 
 
-def in_file_order(samples: pl.DataFrame) -> pl.DataFrame:
-    return samples.sort("path", maintain_order=True)
+def parts_of(table: pl.DataFrame) -> list[str]:
+    return sorted(name for name in table.columns if name.startswith(PART))
 
 
-def with_default_version(samples: pl.DataFrame, default: int | None) -> pl.DataFrame:
-    """Give `default` to the generated tokens that have no version, and mark those rows `defaulted`."""
-    if default is None:
-        return samples.with_columns(defaulted=pl.lit(False))
-    lacking = pl.col("versions").is_null() & pl.col("tail").is_null() & pl.col("head").is_null()
-    return samples.with_columns(
-        defaulted=lacking,
-        versions=pl.when(lacking).then(pl.lit([default], pl.List(pl.Int64))).otherwise("versions"),
-        counts=pl.when(lacking & (pl.col("kind") == "trajectories")).then(pl.concat_list("tokens")).otherwise("counts"),
-    )
-
-
-def rollout_file(path: str) -> tuple[int | None, bool]:
-    """The rollout that a rollout_data file is named for, and whether it holds an evaluation."""
-    name = path.rpartition("/")[2]
-    match = re.search(r"([0-9]{1,12})\.", name)
-    return int(match[1]) if match else None, bool(re.search(r"(?<![A-Za-z])eval_", name))
-
-
-def version_restarts(trained: pl.DataFrame) -> list[Restart]:
-    """miles and slime count versions from the start of each job."""
-    newest = pl.col("versions").list.max().max().alias("newest")
-    rollouts = trained.group_by("rollout").agg(pl.col("path").min(), newest).drop_nulls().sort("rollout")
-    return [
-        Restart(Citation(path=path), rollout)
-        for rollout, path, _ in rollouts.filter(pl.col("newest") < pl.col("newest").shift()).rows()
-    ]
+def sample_name() -> pl.Expr:
+    """What `trace` takes: a task and row, an index, or else the step and the row in its file."""
+    in_file = pl.format("{}/{}", pl.col("step").fill_null(0), "row")
+    unnamed = pl.when("eval").then(pl.format("eval/{}", in_file)).otherwise(in_file)
+    return pl.coalesce(pl.format("{}/{}", "task", "number"), pl.col("number").cast(pl.String), unnamed)

@@ -8,7 +8,8 @@ import msgspec
 
 from rlverdict.evidence.events import AnyEvent
 
-Kind = Literal["events", "trajectories", "rollout", "rollout_data", "metrics", "config", "other"]  # other: by content
+# "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
+Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -64,11 +65,22 @@ class ReadFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     format: str
 
 
+class Excerpt(msgspec.Struct, array_like=True):
+    """The text of one sample."""
+
+    path: str
+    row: int
+    prompt: str | None
+    completion: str | None
+
+
 class Scan(msgspec.Struct):
     kind: Kind
     files: list[ReadFile] = []  # without those that turned out to be something else
     problems: list[Problem] = []
     events: list[AnyEvent] = []
     metric_files: list[MetricFile] = []
+    version_records: list[bytes] = []  # tables of evidence/version_records.py
     samples: list[bytes] = []  # tables of evidence/samples.py
+    excerpts: list[Excerpt] = []  # only of the samples that were asked for
     configs: list[TrainerConfig] = []

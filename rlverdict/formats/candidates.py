@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from rlverdict.errors import InputsChangedError, UnreadableError
 from rlverdict.evidence import limits
@@ -29,17 +29,18 @@ _NEVER = re.compile(
 )
 _LOG = re.compile(r"(\.(log|out|err|o\d+|txt)|(stdout|stderr|log|output))(\.\d+)?(\.gz)?$", re.IGNORECASE)
 _DATABASE = b"SQLite format 3"  # its schema can lie far in, like the first step of a log
+_OF_A_STEP = re.compile(r"(^|/)\d+\.jsonl$")
 _NUMBERED = re.compile(r"[0-9a-f]{8,}|\d+")
 _ALIKE = 16  # of a crowd of files whose names differ only in numbers, so many are looked at for all
 _TRAINING = ("loss", "preference_loss", "reward", "grad_norm")
 
 
 def is_candidate(entry: Entry) -> bool:
-    return entry.size > 0 and not _NEVER.search(entry.path)
+    return (entry.size > 0 or bool(_OF_A_STEP.search(entry.path))) and not _NEVER.search(entry.path)
 
 
-def scan(entries: Sequence[Entry], open_each: Open) -> Scan:
-    reading = Reading(Scan("other"))
+def scan(entries: Sequence[Entry], open_each: Open, wanted: Collection[tuple[str, int]] = ()) -> Scan:
+    reading = Reading(Scan("other"), wanted=wanted)
     for entry, form in _recognised(entries, open_each, reading):
         _read(form, entry, open_each, reading)
     reading.flush()
@@ -51,7 +52,13 @@ def _recognised(entries: Sequence[Entry], open_each: Open, reading: Reading) -> 
     for entry in entries:
         crowds[entry.path if _LOG.search(entry.path) else _NUMBERED.sub("#", entry.path)].append(entry)
     found = _by_head([entry for crowd in crowds.values() for entry in crowd[:_ALIKE]], open_each, reading)
-    rest = [entry for crowd in crowds.values() if any(e in found for e in crowd[:_ALIKE]) for entry in crowd[_ALIKE:]]
+    rest = []
+    for crowd in crowds.values():
+        forms = {found[entry] for entry in crowd[:_ALIKE] if entry in found}
+        if len(forms) == 1 and (form := next(iter(forms))).kind == "samples":
+            found |= dict.fromkeys(crowd, form)  # so that one whose start is damaged is a gap, and not passed over
+        elif forms:
+            rest += crowd[_ALIKE:]
     found |= _by_head(rest, open_each, reading)
     return [(entry, found[entry]) for entry in entries if entry in found]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -42,6 +43,19 @@ def typed(value: object, shape: type[T]) -> T:
         return msgspec.convert(value, shape, str_keys=True)
     except msgspec.ValidationError as error:
         raise UnreadableError(shorten(f"a field is wrong: {error}")) from None
+
+
+def parser(shape: type[T]) -> Callable[[bytes], T]:
+    """Straight to `shape` where the text is strict JSON, which skips the fields that it does not have."""
+    decode = msgspec.json.Decoder(shape).decode
+
+    def parse_typed(text: bytes) -> T:
+        try:
+            return decode(text)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return typed(parse(text), shape)
+
+    return parse_typed
 
 
 def _check_nesting(text: bytes) -> None:

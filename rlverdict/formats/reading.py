@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.samples import Sample, pack
 from rlverdict.evidence.scan import Kind, Problem, Scan
+from rlverdict.evidence.version_records import VersionRecord, pack
+from rlverdict.formats.samples.collector import Collector
 
-_SAMPLES_IN_A_TABLE = 50_000
+_RECORDS_IN_A_TABLE = 50_000
 
 
 @dataclass
 class Reading:
     scan: Scan
     is_named: bool = False  # the user says that these files are evidence, so one that is not is an error
+    wanted: Collection[tuple[str, int]] = ()  # path and row of the samples to quote
     kind: Kind = "metrics"  # of the file that is being read
-    _samples: list[Sample] = field(default_factory=list)
+    _versions: list[VersionRecord] = field(default_factory=list)
     _first_problem: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def samples(self) -> Collector:
+        return Collector(self.scan, self.wanted)
 
     def unreadable(self, path: str, line: int | None, cause: str) -> int:
         """Note a problem, and return how many the file has had."""
@@ -54,12 +61,16 @@ class Reading:
         except UnreadableError as error:
             self.skip(path, line, error)
 
-    def add_samples(self, samples: list[Sample]) -> None:
-        self._samples += samples
-        if len(self._samples) >= _SAMPLES_IN_A_TABLE:
-            self.flush()
+    def add_versions(self, records: list[VersionRecord]) -> None:
+        self._versions += records
+        if len(self._versions) >= _RECORDS_IN_A_TABLE:
+            self._flush_versions()
 
     def flush(self) -> None:
-        if self._samples:
-            self.scan.samples.append(pack(self._samples))
-            self._samples = []
+        self._flush_versions()
+        self.samples.flush()
+
+    def _flush_versions(self) -> None:
+        if self._versions:
+            self.scan.version_records.append(pack(self._versions))
+            self._versions = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
@@ -48,6 +48,35 @@ FORMATS = (
         ("rollout/*/*.jsonl", "eval-rollout/*/*.jsonl", "**/rollout/[0-9]*/*.jsonl", "**/eval-rollout/[0-9]*/*.jsonl"),
     ),
     Format("rollout data", "rollout_data", "samples.rollout_data", ("**/rollout_data/*.pt",), by_content=False),
+    Format("verl dump", "samples", "samples.verl", ()),
+    Format("NeMo-RL dump", "samples", "samples.nemo_rl", ("**/train_data_step*.jsonl", "**/val_data_step*.jsonl")),
+    Format(
+        "table of completions",
+        "samples",
+        "samples.completion_table",
+        ("**/completions/completions_*.parquet", "**/media/table/**/*.table.json"),
+        ("**/*.parquet", "**/*.json"),
+        by_content=False,
+    ),
+    Format(
+        "training data",
+        "samples",
+        "samples.train_data",
+        ("**/train_data/[0-9]*.pt", "**/policy_loss_debug/rank_*.pt"),
+        ("**/*.pt",),
+        by_content=False,
+    ),
+    Format("miles dashboard data", "samples", "samples.miles_sidecars", ("**/dashboard_columns/rollout_*.parquet",)),
+    Format("SkyRL batch", "samples", "samples.skyrl_batch", ("**/global_step_*_training_input.pkl",), by_content=False),
+    Format("SkyRL evaluation", "samples", "samples.skyrl_evaluation", ("**/dumped_evals/*/*.jsonl",), by_content=False),
+    Format("prime-rl traces", "samples", "samples.prime_rl_traces", ("**/step_*/*/*/traces.jsonl",), by_content=False),
+    Format(
+        "prime-rl tokens",
+        "samples",
+        "samples.prime_rl_tokens",
+        ("**/token_exports/step_*/rank_*.jsonl",),
+        by_content=False,
+    ),
     Format("configuration", "config", "config.areal", ("config.yaml",), by_content=False),
     Format(
         "JSON lines",
@@ -118,8 +147,8 @@ def format_of(kind: Kind, blob: Blob) -> tuple[Format, Blob]:
     return by_content if by_content and is_sure else by_ending, replace(blob, chunks=chunks)
 
 
-def scan(kind: Kind, blobs: Iterable[Blob], is_named: bool = True) -> Scan:
-    reading = Reading(Scan(kind), is_named=is_named)
+def scan(kind: Kind, blobs: Iterable[Blob], is_named: bool = True, wanted: Collection[tuple[str, int]] = ()) -> Scan:
+    reading = Reading(Scan(kind), is_named, wanted)
     for blob in blobs:
         try:
             read(*format_of(kind, blob), reading)

@@ -38,15 +38,18 @@ def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return chain([next(chunks, b"").removeprefix(codecs.BOM_UTF8)], chunks)
 
 
+def too_large(limit: int) -> UnreadableError:
+    return UnreadableError(f"it is over the limit of {limit // limits.MIB:,} MiB for such a file")
+
+
 def whole(blob: Blob, limit: int, text: bool = True) -> bytes:
-    refusal = UnreadableError(f"it is over the limit of {limit // limits.MIB:,} MiB for such a file")
     if blob.size > limit:
-        raise refusal
+        raise too_large(limit)
     parts, size = [], 0
     for chunk in utf8(content(blob)) if text else blob.chunks:
         parts.append(chunk)
         if (size := size + len(chunk)) > limit:
-            raise refusal
+            raise too_large(limit)
     return b"".join(parts)
 
 

@@ -20,6 +20,11 @@ _TRAINING_DATA = re.compile(
     r"|(?:eval-)?rollout/-?\d+/[^/]+\.jsonl)(?:\.gz)?",
     re.DOTALL,
 )
+_SAMPLES = re.compile(
+    r"(?:(.+?)/)??(?:completions/completions_\d+\.parquet|train_data_step\d+\.jsonl|rollouts/\d+\.jsonl"
+    r"|(?:exports/)?dumped_data/[^/]+\.pkl|(?:rollouts|token_exports)/step_\d+/.+\.jsonl)",
+    re.DOTALL,
+)
 # Under a root, `job_7` or a date may just as well name a trial, so only the folders that tools name are inner ones.
 _TOOLS_JOB = r"exp_\d{3}|version_\d+|v\d+-\d{8}-\d{6}|[A-Z][a-z]{2}\d\d_\d\d[^/]*|(offline-)?run-\d{8}_\d{6}-[^/]+"
 _INNER = re.compile(rf"((^|/)({TOOL_FOLDER}|{_TOOLS_JOB}))+$")
@@ -37,7 +42,7 @@ class Folder:
     path: str
     has_success: bool = False
     has_data: bool = False  # an event log, trajectories or a dump
-    has_metrics: bool = False
+    has_metrics: bool = False  # or a trainer's dump of completions
     has_verdict: bool = False
     modified: float = 0.0  # of anything in it but rlverdict's own output
     entries: list[Entry] = field(default_factory=list)  # those that are in no folder of `inner`
@@ -121,6 +126,8 @@ def _tree(entries: list[Entry]) -> Folder:
             folders[_outer(match[1] or "")].has_data = True
         elif name == "_SUCCESS" and not _CHECKPOINT.search(path):
             folders[path].has_success = True
+        elif match := _SAMPLES.fullmatch(entry.path):
+            folders[_outer(match[1] or "")].has_metrics = True
         elif is_metric_file(entry.path):
             folders[_outer(_SPLIT.sub("", path) if path.count("/") > 1 else path)].has_metrics = True
     for entry in entries:

@@ -37,10 +37,11 @@ class Unit(msgspec.Struct, frozen=True):
     folder: str
     entries: tuple[Entry, ...]
     is_named: bool = False  # by the user, and not by its usual name
+    wanted: tuple[int, ...] = ()  # the rows of its one file whose text is to be read, in place of the evidence
 
     @property
     def key(self) -> str:
-        return digest("scan", code_digest(), self.kind, self.is_named, self.folder, _pins(self.entries))
+        return digest("scan", code_digest(), self.kind, self.is_named, self.wanted, self.folder, _pins(self.entries))
 
     @property
     def size(self) -> int:

@@ -13,7 +13,8 @@ from rlverdict.store.view import View
 
 OUT_FOLDER = "rlverdict"
 MANIFEST, SAMPLES_TABLE = "dump.json", "samples.parquet"
-DUMP_FILE = re.compile(r"rollout/-?\d+/[^/]+\.jsonl|samples\.parquet")
+TRAIN_TABLE, EVAL_TABLE = "train_samples.parquet", "eval_samples.parquet"
+DUMP_FILE = re.compile(r"rollout/-?\d+/[^/]+\.jsonl|(?:train_|eval_)?samples\.parquet")
 _OUTPUT = re.compile(rf"{DUMP_FILE.pattern}|dump\.json|verdict\.json|report\.html|junit\.xml")
 
 

@@ -80,7 +80,7 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     for run in (trial, *baselines) if request.out else ():
         if run.url == run.folder:
             outputs.refuse_overlap(out, run.url, run.paths)
-    tokenizer = policy.versions.tokenizer if trial.of("trajectories") else None
+    tokenizer = policy.versions.tokenizer if trial.of("trajectories") and policy.samples.quote else None
     if tokenizer:
         tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
     return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out)

@@ -23,6 +23,7 @@ from rlverdict.record.witness import Witness
 
 _NAME = "rlverdict_witness"
 _TRAJECTORY = ("input_ids", "attention_mask", "loss_mask", "versions", "rewards", "original_rewards")
+_FOR_SAMPLES = ("logprobs", "trainer_logprobs", "advantages")
 
 
 class Recorder:
@@ -144,15 +145,18 @@ class Recorder:
         self._log_main("inference_engine_weight_checksum", rollout_id=self._last_ended, engine_checksums=every)
 
     def log_trajectories(self, task_id: int, batch: Mapping[str, Tensor]) -> None:
-        """Padded input_ids, attention_mask, loss_mask, versions and rewards. `task_id` is unique over all ranks."""
+        """Padded input_ids, attention_mask, loss_mask, versions and rewards. `task_id` is unique over all ranks.
+
+        With the engine's `logprobs`, `trainer_logprobs` and `advantages` too, the samples check can compare them.
+        """
         if missing := [name for name in _TRAJECTORY[:3] if name not in batch]:
             raise ValueError(f"The trajectories lack {', '.join(missing)}.")
         from safetensors.torch import save
 
         tensors = {
             name: batch[name].detach().cpu().clone(memory_format=torch.contiguous_format)
-            for name in _TRAJECTORY
-            if name in batch
+            for name in (*_TRAJECTORY, *_FOR_SAMPLES)
+            if isinstance(batch.get(name), Tensor) or (name in batch and name in _TRAJECTORY)
         }
         self._folder.write(f"trajectories/{int(task_id)}.safetensors", save(tensors))
 

@@ -66,6 +66,13 @@ def metric_charts(verdict: Verdict, figures: Figures) -> list[Chart]:
     ]
 
 
+def gap_charts(verdict: Verdict, figures: Figures) -> list[Chart]:
+    finding = next(
+        (each for each in verdict.findings if each.rule == "samples.engine-gap" and each.step is not None), None
+    )
+    return [_chart(plot, finding) for plot in figures.gap_plots]
+
+
 def _chart(plot: Plot, finding: Finding | None) -> Chart:
     points = [*plot.trial, *plot.baseline]
     edges = [(step, high) for step, _, high in plot.band] + [(step, low) for step, low, _ in reversed(plot.band)]

@@ -12,12 +12,12 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures
+from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
 from rlverdict.checks.registry import RULES
 from rlverdict.policy import Policy
 from rlverdict.report import charts, story
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.verdict import Verdict
+from rlverdict.verdict import Finding, Verdict
 from rlverdict.words import number, printable, shorten, span
 
 _ENTRIES = 300
@@ -59,10 +59,25 @@ def report(verdict: Verdict, figures: Figures) -> str:
             charts=charts.metric_charts(verdict, figures),
             grids=list(map(charts.grid_view, figures.grids)),
             spans=list(map(charts.span_chart, figures.spans)),
+            contrasts=_contrasts(verdict, figures),
+            gap_charts=charts.gap_charts(verdict, figures),
+            gap_bars=figures.gap_bars,
             differences=verdict.differences[:_DIFFERENCES],
             policy=list(_settings(verdict.policy, Policy().model_dump(mode="json"))),
         )
     )
+
+
+def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None, Contrast]]:
+    """Those of the findings that stand, in their order; or else the run's first and last samples."""
+    found: list[tuple[Finding | None, Contrast]] = [
+        (finding, contrast)
+        for finding in verdict.findings
+        for contrast in figures.contrasts
+        if contrast.rule and finding.quotes == contrast.after
+    ]
+    once = {id(finding): (finding, contrast) for finding, contrast in found}
+    return list(once.values()) or [(None, contrast) for contrast in figures.contrasts if not contrast.rule]
 
 
 def index(table: SweepTable) -> str:

@@ -34,7 +34,7 @@ def render(verdict: Verdict) -> str:
             reason = (
                 " ".join(check.notes)
                 if check.status == "skipped"
-                else f"The check is {check.status}: see the input findings."
+                else f"The check is {check.status}: see the other findings."
             )
             case(name, name, element, reason)
     suite.set("tests", str(len(suite)))

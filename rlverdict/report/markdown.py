@@ -31,6 +31,7 @@ def artifact(verdict: Verdict, figures: Figures, report: str) -> str:
         f"**{_text(verdict.headline)}**",
     ]
     if cause := verdict.first_cause:
+        parts += [f"> {_text(story.quoted(quote))}" for quote in cause.quotes]
         parts.append(f"Next: `rlverdict explain {cause.rule}`")
     entries, cut = story.entries(verdict, _ENTRIES)
     if entries:

@@ -78,6 +78,8 @@ def starter_policy(run: Run) -> str:
         lines += ["# default_version = 0  # some samples have no versions"] * any(
             claim.finding.rule == "versions.missing" for claim in outcomes["versions"].claims
         )
+    if "samples" in able:
+        lines += ["", "[samples]", "quote = true  # false keeps all sample text out of every output"]
     if curves:
         last = max(int(curve.steps[-1]) for curve in curves)
         lines += ["", "[health]", "no_signal_after = 20", f"# planned_steps = {last}  # this trial's last step"]

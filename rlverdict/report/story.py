@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rlverdict.checks.rule import Rule
 from rlverdict.checks.timeline import place, timeline
-from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Verdict
+from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Quote, Verdict
 from rlverdict.words import counted
 
 # Each state has its own sign, so that none depends on colour.
@@ -56,6 +56,12 @@ def coverage(check: CheckSummary) -> str:
         noun = name.replace("cross_version", "cross-version").replace("_", " ")
         parts += [f"{count:,} {noun.removesuffix('s') if count == 1 else noun}"] if count else []
     return ", ".join(parts)
+
+
+def quoted(quote: Quote) -> str:
+    """On one line."""
+    about = f"Sample {quote.sample}" + (f" ({quote.facts})" if quote.facts else "")
+    return about if quote.completion is None else f"{about}: \u201c{quote.completion}\u201d"
 
 
 def paths(read: Input) -> str:

@@ -47,8 +47,11 @@ def show_verdict(verdict: Verdict, report: str, hints: Iterable[str] = ()) -> No
             _line(console, start + _text(f"  {entry.message}", "dim"))
             continue
         _line(console, start + _text(f"  {', '.join(map(str, entry.evidence[:2]))}".rstrip(), "dim"))
+        indent = " " * (width + 6 if width else 4)
         if entry.finding is not verdict.first_cause:
-            _line(console, _text(" " * (width + 6 if width else 4) + entry.message))
+            _line(console, _text(indent + entry.message))
+        for quote in entry.finding.quotes[: None if entry.finding is verdict.first_cause else 1]:
+            _line(console, _text(indent + story.quoted(quote), "dim"))
     if cut:
         _line(console, _text(f"  and {cut:,} more, in the report", "dim"))
     console.print()

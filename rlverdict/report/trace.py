@@ -5,18 +5,24 @@ from __future__ import annotations
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
+from rlverdict.checks.samples.quoting import facts_of
 from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.evidence.events import HAS_TOKEN, Advantages, Allocation, Snapshot
 from rlverdict.evidence.history import History, Tables, attempt_of
 from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.samples import in_file_order
+from rlverdict.evidence.run import SAMPLE_KINDS, Run
+from rlverdict.evidence.sample_store import NO_STEP
+from rlverdict.evidence.samples import sample_name
+from rlverdict.evidence.scan import Excerpt
+from rlverdict.evidence.version_records import in_file_order
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number, sentence
+
+_MOST_OF_A_NAME = 8
 
 
 class Moment(NamedTuple):
@@ -25,9 +31,14 @@ class Moment(NamedTuple):
     where: Citation
 
 
-def trace(run: Run, sample: str) -> list[Moment]:
-    """`sample` is an index, or task/row for trajectories and dumps."""
-    moments = list(_records(run, sample))
+def rows_of(run: Run, sample: str) -> list[dict[str, Any]]:
+    """`sample` is an index, task/row or step/row."""
+    found = (row for table in run.samples for row in table.filter(sample_name() == sample).iter_rows(named=True))
+    return list(islice(found, _MOST_OF_A_NAME))
+
+
+def trace(run: Run, sample: str, rows: list[dict[str, Any]], texts: Mapping[tuple[str, int], Excerpt]) -> list[Moment]:
+    moments = [*_records(run, sample), *(moment for row in rows for moment in _content(row, texts))]
     if sample.removeprefix("-").isdecimal():
         tables = run.tables()
         for log in run.logs:
@@ -39,12 +50,12 @@ def trace(run: Run, sample: str) -> list[Moment]:
 
 
 def caveats(run: Run) -> list[str]:
-    return [sentence(hole.why) for hole in run.unreadable("events", "trajectories", "rollout", "rollout_data")[:5]]
+    return [sentence(hole.why) for hole in run.unreadable("events", *SAMPLE_KINDS)[:5]]
 
 
 def _records(run: Run, sample: str) -> Iterator[Moment]:
     name = pl.coalesce(pl.format("{}/{}", "task", "number"), pl.col("number").cast(pl.String))
-    for row in in_file_order(run.samples.filter(name == sample)).iter_rows(named=True):
+    for row in in_file_order(run.version_records.filter(name == sample)).iter_rows(named=True):
         versions = row["versions"] or [v for v in (row["head"], row["tail"]) if v is not None]
         if not row["counts"]:
             versions = [version for version, _ in groupby(versions)]
@@ -60,6 +71,16 @@ def _records(run: Run, sample: str) -> Iterator[Moment]:
         ]
         when = "evaluation" if row["eval"] else "" if row["rollout"] is None else f"rollout {row['rollout']}"
         yield Moment(when, "; ".join(facts) + ".", Citation(path=row["path"], line=row["line"]))
+
+
+def _content(row: dict[str, Any], texts: Mapping[tuple[str, int], Excerpt]) -> Iterator[Moment]:
+    when = ("evaluation" if row["eval"] else "dump") + ("" if row["step"] == NO_STEP else f" of step {row['step']}")
+    where = Citation(path=row["path"], line=row["line"])
+    yield Moment(when, sentence(f"{facts_of(row) or 'no reward'}."), where)
+    if excerpt := texts.get((row["path"], row["row"])):
+        for label, text in (("Prompt", excerpt.prompt), ("Completion", excerpt.completion)):
+            if text is not None:
+                yield Moment(when, f"{label}: \u201c{text}\u201d", where)
 
 
 def _life(run: Run, log: History, tables: Tables, allocation: Allocation, witness: int) -> Iterator[Moment]:

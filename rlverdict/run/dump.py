@@ -1,8 +1,10 @@
-"""Writing trajectory tensors out as AReaL-compatible records, and a Parquet table of their samples."""
+"""Writing trajectory tensors out as AReaL-compatible records, and the Parquet tables of samples."""
 
 from __future__ import annotations
 
 import io
+import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -14,11 +16,13 @@ import msgspec
 from rlverdict.errors import UsageError
 from rlverdict.evidence import limits
 from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.samples import in_file_order, unpack, with_default_version
-from rlverdict.evidence.scan import Scan
+from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import KINDS, Scan
+from rlverdict.evidence.version_records import in_file_order, unpack, with_default_version
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.outputs import SAMPLES_TABLE
 from rlverdict.plan.plan import Plan
+from rlverdict.run import sample_tables
 from rlverdict.run.manifest import Manifest
 from rlverdict.store import locations, store_for
 from rlverdict.store.digest import digest
@@ -33,29 +37,30 @@ class Order(msgspec.Struct, frozen=True):
     out: str
     default_version: int | None
     tokenizer: str | None
+    others: list[Unit] = []  # that may hold samples, or show which of them a later job superseded
 
     @classmethod
     def of(cls, plan: Plan) -> Order:
-        return cls(plan.trial.of("trajectories"), plan.out, plan.policy.versions.default_version, plan.tokenizer)
+        default, others = plan.policy.versions.default_version, plan.trial.of(*set(KINDS) - {"trajectories", "config"})
+        return cls(plan.trial.of("trajectories"), plan.out, default, plan.tokenizer, others)
+
+    @property
+    def all_units(self) -> list[Unit]:
+        return [*self.units, *self.others]
 
 
 def write(order: Order, scans: Sequence[Scan]) -> int | None:
-    """The number of records written, or None if the dump in the store is current."""
+    """The number of records written, or None if the dump in the store is current. `scans` are of `all_units`."""
     store, before = store_for(order.out), Manifest.read(order.out)
-    if not order.units and not before.files:
+    if not order.units and not before.files and not any(scan.samples for scan in scans):
         return 0
-    pinned = store_for(order.tokenizer).stat(order.tokenizer) if order.tokenizer and _is_file(order.tokenizer) else None
-    inputs = [
-        (unit.key, any(problem.crashed for problem in scan.problems))
-        for unit, scan in zip(order.units, scans, strict=True)
-    ]
-    key = digest(inputs, order.default_version, order.tokenizer, pinned and pinned.version)
-    present = Manifest.present(order.out)
+    key, present = _key(order, scans), Manifest.present(order.out)
     if before.key == key and before.ours(present) == set(before.files):
         return None
     decode = _decoder(order.tokenizer) if order.tokenizer else None
-    samples = table(scans, order.default_version)
-    files = [*samples["file"].unique().sort(), *([SAMPLES_TABLE] if order.units else [])]
+    samples = table(scans[: len(order.units)], order.default_version)
+    tables = sample_tables.files(Run(scans).samples) | ({SAMPLES_TABLE: _parquet(samples)} if order.units else {})
+    files = [*samples["file"].unique().sort(), *tables]
     ours = before.claim(order.out, files, present)
     sizes: dict[str, int] = {}
     batch: dict[str, bytes] = {}
@@ -65,11 +70,20 @@ def write(order: Order, scans: Sequence[Scan]) -> int | None:
         if (size := size + len(content)) > _BYTES_AT_ONCE:
             store.write_all(order.out, batch)
             batch, size = {}, 0
-    store.write_all(order.out, batch | ({SAMPLES_TABLE: _parquet(samples)} if order.units else {}))
+    store.write_all(order.out, batch | tables)
     for path in ours.difference(files):
         store.remove(locations.join(order.out, path))
     Manifest(key, files, sizes).write(order.out)
     return len(samples)
+
+
+def _key(order: Order, scans: Sequence[Scan]) -> str:
+    pinned = store_for(order.tokenizer).stat(order.tokenizer) if order.tokenizer and _is_file(order.tokenizer) else None
+    inputs = [
+        (unit.key, any(problem.crashed for problem in scan.problems))
+        for unit, scan in zip(order.all_units, scans, strict=True)
+    ]
+    return digest(inputs, order.default_version, order.tokenizer, pinned and pinned.version)
 
 
 def table(scans: Sequence[Scan], default_version: int | None) -> pl.DataFrame:
@@ -91,7 +105,7 @@ def record(row: dict[str, Any], text: Callable[[int, int], str] | None = None) -
         "head_version": row["head"],
         "tail_version": row["tail"],
         "version_rle": list(zip(row["versions"], row["counts"], strict=True)),
-        "reward": row["reward"],
+        "reward": _reward(row["reward"]),
     }
     if text:
         fields |= {"prompt": text(0, row["prompt_len"]), "completion": text(row["prompt_len"], row["seqlen"])}
@@ -104,8 +118,13 @@ def record(row: dict[str, Any], text: Callable[[int, int], str] | None = None) -
             if end > start
         ]
     if row["original_reward"] is not None:
-        fields["original_reward"] = row["original_reward"]
+        fields["original_reward"] = _reward(row["original_reward"])
     return fields
+
+
+def _reward(value: float | None) -> float | msgspec.Raw | None:
+    """Bare NaN, as AReaL writes it. Null would say that there was no reward."""
+    return value if value is None or math.isfinite(value) else msgspec.Raw(json.dumps(value))
 
 
 def _files(order: Order, samples: pl.DataFrame, decode: Decode | None) -> Iterator[tuple[str, bytes]]:

@@ -6,7 +6,7 @@ import msgspec
 
 from rlverdict.errors import UnreadableError, UsageError
 from rlverdict.evidence import limits
-from rlverdict.plan.outputs import DUMP_FILE, MANIFEST, SAMPLES_TABLE, is_default
+from rlverdict.plan.outputs import DUMP_FILE, EVAL_TABLE, MANIFEST, SAMPLES_TABLE, TRAIN_TABLE, is_default
 from rlverdict.store import locations, store_for
 
 
@@ -37,8 +37,8 @@ class Manifest(msgspec.Struct):
         """The size of each file that stands where a dump's might."""
         store = store_for(out)
         found = {f"rollout/{entry.path}": entry.size for entry in store.walk(locations.join(out, "rollout")) or []}
-        table = store.stat(locations.join(out, SAMPLES_TABLE))
-        return found | ({SAMPLES_TABLE: table.size} if table else {})
+        tables = (store.stat(locations.join(out, name)) for name in (SAMPLES_TABLE, TRAIN_TABLE, EVAL_TABLE))
+        return found | {table.path: table.size for table in tables if table}
 
     def ours(self, present: dict[str, int]) -> set[str]:
         return {path for path in self.files if path in present and self.sizes.get(path, present[path]) == present[path]}

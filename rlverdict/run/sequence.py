@@ -10,7 +10,7 @@ from rlverdict.evidence.scan import Scan
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan
 from rlverdict.plan.request import Request
-from rlverdict.run import dump, progress, work
+from rlverdict.run import dump, progress, quotes, work
 from rlverdict.store.retry import until_stable
 from rlverdict.verdict import Verdict
 
@@ -42,12 +42,19 @@ def check(request: Request, steps: Steps) -> Verdict:
             assignment.check: result if isinstance(result, Outcome) else work.failed_check(assignment, result)
             for (assignment, _), result in zip(calls, steps.judge(calls), strict=True)
         }
+        outcomes["samples"] = _quoted(plan, quotes.worth_showing(outcomes), steps)
         conclusion = steps.conclude(plan, outcomes, work.what_was_read(plan, scans))
-        steps.dump(dump.Order.of(plan), [scans[unit.key] for unit in plan.trial.of("trajectories")])
+        order = dump.Order.of(plan)
+        steps.dump(order, [scans[unit.key] for unit in order.all_units])
         steps.publish(plan, conclusion)
         return conclusion.verdict
 
     return until_stable(round_)
+
+
+def _quoted(plan: Plan, outcome: Outcome, steps: Steps) -> Outcome:
+    units = quotes.units(plan.trial, quotes.places(outcome)) if plan.policy.samples.quote else []
+    return quotes.with_text(outcome, quotes.excerpts(read(units, steps).values())) if units else outcome
 
 
 def read(units: Sequence[Unit], steps: Steps) -> dict[str, Scan]:

@@ -62,9 +62,10 @@ def scan(unit: Unit) -> Scan:
         for blob in store_for(unit.folder).open_each(unit.folder, entries):
             yield replace(blob, chunks=progress.counting(blob.chunks))
 
+    wanted = [(unit.entries[0].path, row) for row in unit.wanted]
     if unit.kind == "other":
-        return candidates.scan(unit.entries, open_each)
-    return formats.scan(unit.kind, open_each(unit.entries), unit.is_named)
+        return candidates.scan(unit.entries, open_each, wanted)
+    return formats.scan(unit.kind, open_each(unit.entries), unit.is_named, wanted)
 
 
 def assignments(plan: Plan) -> list[Assignment]:

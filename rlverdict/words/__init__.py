@@ -1,9 +1,10 @@
 """Numbers, lists and users' text as they appear in sentences."""
 
 from rlverdict.words.phrases import apart, counted, listed, named, number, runs, sentence, span
-from rlverdict.words.text import natural, printable, shorten
+from rlverdict.words.text import abridged, natural, printable, shorten
 
 __all__ = [
+    "abridged",
     "apart",
     "counted",
     "listed",

@@ -21,3 +21,8 @@ def natural(text: str) -> list[tuple[int, str]]:
     """A sort key under which 'trial9' comes before 'trial10'."""
     parts = re.findall(r"[0-9]{1,18}|[^0-9]+", text)
     return [(int(part), part) if "0" <= part[0] <= "9" else (-1, part) for part in parts]
+
+
+def abridged(text: str, width: int) -> str:
+    """Its start and its end, since a completion often goes wrong late."""
+    return text if len(text) <= width else f"{text[: width // 2]} … {text[3 - width // 2 :]}"

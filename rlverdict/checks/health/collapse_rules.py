@@ -26,6 +26,7 @@ _SIGNALS: tuple[Role, ...] = ("reward", "grad_norm")
     causes="A broken reward function or answer parser, responses cut off at the length cap, or a collapsed policy.",
     action="Read a few completions from the first such step, with their rewards.",
     tuning="`[health] no_signal_after`.",
+    shows="collapse",
 )
 def no_signal(facts: Health) -> Result:
     breaches = []
@@ -49,6 +50,7 @@ def no_signal(facts: Health) -> Result:
     matters="The last checkpoint is worse than an earlier one.",
     causes="Too high a learning rate, off-policy drift, a reward server that fails, or a curriculum that got harder.",
     action="Take a checkpoint from before the fall, and compare completions from both sides of it.",
+    shows="collapse",
 )
 def reward_collapse(facts: Health) -> Result:
     return _result(facts, "reward", "reward", least=8)
@@ -64,6 +66,7 @@ def reward_collapse(facts: Health) -> Result:
     matters="The model is getting worse at the task, whatever its training reward says.",
     causes="A hacked reward, overfitting, or answers in a form that the evaluation cannot parse.",
     action="Read evaluation completions from the best checkpoint and from the last.",
+    shows="collapse",
 )
 def evaluation_falls(facts: Health) -> Result:
     return _result(facts, "evaluation", "evaluation", least=3)
@@ -79,6 +82,7 @@ def evaluation_falls(facts: Health) -> Result:
     matters="The others keep the total alive, while the model is no longer trained for what that one measured.",
     causes="A judge or sandbox that went down and whose errors score 0, or a format that the model has dropped.",
     action="Call that function by hand on a late completion.",
+    shows="collapse",
 )
 def reward_part_dead(facts: Health) -> Result:
     return _result(facts, "reward-part", "reward_part", least=8)
@@ -95,6 +99,7 @@ def reward_part_dead(facts: Health) -> Result:
     matters="The policy has left the region in which its updates mean anything, and seldom comes back whole.",
     causes="Too high a learning rate, no clipping, stale or mismatched log-probabilities, or half precision.",
     action="Go back to a checkpoint from before the take-off, and look at the trainer-against-engine gap there.",
+    shows="collapse",
 )
 def divergence(facts: Health) -> Result:
     return _result(facts, "divergence", "entropy", "kl", "sequence_kl", "grad_norm", "loss", least=6)
@@ -110,6 +115,7 @@ def divergence(facts: Health) -> Result:
     matters="The model is rewarded on answers that never end, and unlearns to stop.",
     causes="A cap that is too low for the task, a wrong end token or chat template, or a reward that pays for length.",
     action="Read the end of a few completions. Raise the cap, or mask or penalise truncated samples.",
+    shows="collapse",
 )
 def truncated(facts: Health) -> Result:
     return _result(facts, "truncation", "truncation", least=5)
@@ -127,6 +133,7 @@ def truncated(facts: Health) -> Result:
         "A length penalty that outweighs the task, too high a learning rate, or a reward that a trivial answer earns."
     ),
     action="Read a few late completions.",
+    shows="collapse",
 )
 def mode_collapse(facts: Health) -> Result:
     return _result(facts, "mode-collapse", "entropy", "length", least=6)

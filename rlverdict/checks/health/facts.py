@@ -42,7 +42,7 @@ class Health:
         if not self.run.paths("rollout_data"):
             return []
         columns = ("rollout", "path", "number", "digest", pl.col("versions").list.max().alias("newest"))
-        return self.run.trained_samples.select(columns).sort("rollout", maintain_order=True).partition_by("rollout")
+        return self.run.rollout_records.select(columns).sort("rollout", maintain_order=True).partition_by("rollout")
 
     @cached_property
     def restarts(self) -> set[int]:

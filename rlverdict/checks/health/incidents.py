@@ -9,23 +9,15 @@ from rlverdict.evidence.history import History, attempt_of
 from rlverdict.evidence.jobs import Restart
 from rlverdict.evidence.run import Run
 from rlverdict.verdict import Incident
-from rlverdict.words import named, span
+from rlverdict.words import named
 
 
 def incidents(run: Run) -> list[Incident]:
     found = [
-        *map(_restart, run.restarts),
+        *map(Restart.incident, run.restarts),
         *(each for log in run.logs for each in (*_late_start(run, log), *_in_log(run, log))),
     ]
     return sorted(found, key=lambda incident: incident.rollout)
-
-
-def _restart(restart: Restart) -> Incident:
-    unit, step = ("step", restart.step) if restart.rollout is None else ("rollout", None)
-    message = f"The job started again at {unit} {restart.place}."
-    if restart.undone_to is not None:
-        message += f" What was logged before for {span(unit, restart.place, restart.undone_to)} is set aside."
-    return Incident(kind="restart", rollout=restart.place, step=step, message=message, evidence=[restart.where])
 
 
 def _late_start(run: Run, log: History) -> Iterator[Incident]:

@@ -30,6 +30,7 @@ _SHORT_RUN = 5  # steps
     causes="Old or badly converted weights in the engine, another precision or temperature, or a tokenizer mismatch.",
     action="A gap from the first step points to configuration; one that grows points to the weight sync.",
     tuning="`[health.gap_limits]` overrides a limit or adds a metric.",
+    shows="engine gap",
 )
 def logprob_gap(facts: Health) -> Result:
     breaches, examined = [], 0

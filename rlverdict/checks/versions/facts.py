@@ -14,8 +14,8 @@ from rlverdict.evidence.curves import Curve
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.evidence.samples import with_default_version
 from rlverdict.evidence.scan import Kind
+from rlverdict.evidence.version_records import with_default_version
 from rlverdict.policy import Versions
 from rlverdict.verdict import Citation
 from rlverdict.words import counted
@@ -31,12 +31,12 @@ class Versioned:
 
     @property
     def has_files(self) -> bool:
-        return any(scan.samples for scan in self.run.scans)
+        return any(scan.version_records for scan in self.run.scans)
 
     @cached_property
     def samples(self) -> pl.DataFrame:
         """Those with a generated token, each with its `oldest` and `newest` version where they are known."""
-        rows = self.run.samples.filter(pl.col("tokens").is_null() | (pl.col("tokens") != 0) | _has_runs())
+        rows = self.run.version_records.filter(pl.col("tokens").is_null() | (pl.col("tokens") != 0) | _has_runs())
         copy = pl.struct("eval", "folder_version", "task", "number", "digest").is_first_distinct()
         rows = with_default_version(rows.filter((pl.col("kind") != "rollout") | copy), self.policy.default_version)
         legacy = pl.col("versions").is_null() & (pl.col("head") == -1).fill_null(False)

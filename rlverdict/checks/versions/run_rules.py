@@ -13,8 +13,8 @@ from rlverdict.checks.versions.facts import Versioned, of_samples
 from rlverdict.checks.versions.record_rules import spanned
 from rlverdict.evidence.history import is_training
 from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.samples import rollout_file
 from rlverdict.evidence.scan import Kind
+from rlverdict.evidence.version_records import rollout_file
 from rlverdict.trainers import names
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number, span

@@ -13,7 +13,7 @@ from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.logged_metrics import gradient_norms
 from rlverdict.evidence.run import Run
-from rlverdict.evidence.samples import rollout_file
+from rlverdict.evidence.version_records import rollout_file
 from rlverdict.evidence.witness_records import witnessed
 from rlverdict.words import counted
 
@@ -46,7 +46,7 @@ def depends_on(traces: Traces) -> list[Hole]:
 def _untrained(run: Run) -> dict[int, set[int]]:
     found: dict[int, set[int]] = defaultdict(set)
     if run.paths("rollout_data"):
-        rows = run.trained_samples.filter(pl.col("removed") | (pl.col("tokens") == 0))
+        rows = run.rollout_records.filter(pl.col("removed") | (pl.col("tokens") == 0))
         for rollout, index in rows.select("rollout", "number").iter_rows():
             found[rollout].add(index)
     return found

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 import zlib
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
 from rlverdict.errors import UnreadableError
-from rlverdict.evidence.samples import Sample
+from rlverdict.evidence.version_records import VersionRecord
 from rlverdict.formats import json_text, text
 from rlverdict.formats.metrics.rows import numbers
 from rlverdict.formats.reading import Reading
+from rlverdict.formats.samples.record_lines import Number
+from rlverdict.formats.samples.sample import Origin, Sample, as_text
 from rlverdict.store import Blob
 
-Number = Annotated[int, msgspec.Meta(gt=-(2**40), lt=2**40)]
 _FOLDER = re.compile(r"(?:^|/)(-?[0-9]{1,12})/[^/]*$")
 
 
@@ -27,7 +28,9 @@ class _Record(msgspec.Struct):
     head_version: Number | None = None
     tail_version: Number | None = None
     version_rle: list[tuple[Number, Number]] | None = None
-    reward: Any = ""
+    reward: Any = None
+    prompt: Any = None
+    completion: Any = None
 
 
 def recognises(path: str, head: bytes) -> bool:
@@ -47,7 +50,8 @@ def read(blob: Blob, reading: Reading) -> None:
             continue
         rle = record.version_rle
         counts = None if rle is None else [count for _, count in rle]
-        sample = Sample(
+        reward = None if record.reward is None else next(iter(numbers({"": record.reward})[1]), None)
+        versions = VersionRecord(
             blob.path,
             number,
             is_eval,
@@ -61,7 +65,25 @@ def read(blob: Blob, reading: Reading) -> None:
             tail=record.tail_version,
             versions=None if rle is None else [version for version, _ in rle],
             counts=counts,
-            reward=next(iter(numbers({"": record.reward})[1]), None),
+            reward=reward,
             digest=zlib.crc32(line.strip()),
         )
-        reading.add_samples([sample])
+        reading.add_versions([versions])
+        reading.samples.add(Origin(blob.path, "areal", is_eval), _sample(record, versions))
+
+
+def _sample(record: _Record, versions: VersionRecord) -> Sample:
+    """The newest weights of its batch count the steps before it. The batch is one task's group."""
+    return Sample(
+        line=versions.line,
+        step=record.tail_version if versions.folder_version is None else versions.folder_version,
+        prompt=as_text(record.prompt),
+        completion=as_text(record.completion),
+        reward=versions.reward,
+        group=f"{versions.task} {record.prompt}",  # task ids start again at a resume
+        task=versions.task,
+        number=record.sample_idx,
+        length=versions.tokens,
+        oldest=record.head_version,
+        newest=record.tail_version,
+    )

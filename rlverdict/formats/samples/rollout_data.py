@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from rlverdict.errors import UnreadableError
-from rlverdict.evidence.samples import Sample, rollout_file
+from rlverdict.evidence.version_records import VersionRecord, rollout_file
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.inert_pickle import Document
+from rlverdict.formats.samples.sample import Array, Origin, Sample, Tokens, as_text, integer, score
 from rlverdict.store import Blob
 
 _VERSION = re.compile(r"\s*-?[0-9]{1,12}\s*|default")
@@ -26,62 +28,94 @@ def read(blob: Blob, reading: Reading) -> None:
         if not isinstance(samples, list | tuple):
             raise UnreadableError("it has no list of samples")
         named, is_eval = rollout_file(blob.path)
-        rollout = _integer(document.plain(content.get("rollout_id")))
+        rollout = integer(document.plain(content.get("rollout_id")))
         if rollout is None and (rollout := named) is None and not is_eval:
             raise UnreadableError("neither it nor its name gives a rollout_id")
-        for place, sample in enumerate(samples):
+        for place, stored in enumerate(samples):
             with reading.record(blob.path, None), torch_archive.as_unreadable(f"sample at place {place}"):
-                reading.add_samples([_sample(document, sample, Sample(blob.path, None, is_eval, rollout=rollout))])
+                if (fields := document.fields(stored)) is None:
+                    raise UnreadableError("a sample is not a dict")
+                record, sample = _Stored(document, fields).read(
+                    VersionRecord(blob.path, None, is_eval, rollout=rollout)
+                )
+                reading.add_versions([record])
+                reading.samples.add(Origin(blob.path, "rollout_data", is_eval), sample)
 
 
-def _sample(document: Document, sample: Any, origin: Sample) -> Sample:
-    fields = document.fields(sample)
-    if fields is None:
-        raise UnreadableError("a sample is not a dict")
+@dataclass
+class _Stored:
+    document: Document
+    fields: dict[str, Any]
 
-    def get(name: str) -> Any:
-        return document.plain(fields.get(name))
+    def read(self, origin: VersionRecord) -> tuple[VersionRecord, Sample]:
+        length, index = integer(self._get("response_length")), self._get("index")
+        if length is None or length < 0:
+            raise UnreadableError("a sample has no response_length")
+        if isinstance(index, int) and integer(index) is None:
+            raise UnreadableError("a sample's index does not fit in 64 bits")
+        mask, ids = self._column("loss_mask"), self._column("tokens")
+        ids = np.zeros(0, np.int64) if ids is None else ids.astype(np.int64)
+        prompt_ids, response_ids = np.split(ids, [max(0, len(ids) - length)])
+        replies, (reward, parts) = self._version_replies(), self._reward()
+        # An engine that has had no versioned update yet holds the first weights.
+        versions = [0 if reply == "default" else int(reply) for reply in replies if _VERSION.fullmatch(reply)]
+        record = origin._replace(
+            number=integer(index),
+            seqlen=len(ids),
+            prompt_len=len(prompt_ids),
+            tokens=length if mask is None else int(np.count_nonzero(mask == 1)),
+            versions=versions or None,
+            reward=reward,
+            removed=self._get("remove_sample") in (True, 1),
+            unversioned=set(replies) == {"default"},
+            digest=xxh3_64_intdigest(prompt_ids.tobytes()) >> 1 if len(prompt_ids) else None,
+        )
+        status, group, engine = self._get("status"), self._get("group_index"), self._column("rollout_log_probs")
+        prompt, response = self._text("prompt"), self._text("response")
+        sample = Sample(
+            step=record.rollout,
+            prompt=prompt or (prompt_ids.copy() if len(prompt_ids) else None),
+            # An agent's own loop may keep the tokens and no text.
+            completion=response if response is not None and (response or length <= 1) else response_ids,
+            reward=reward,
+            parts=parts,
+            group=str(group) if isinstance(group, int | str) else None,
+            number=record.number,
+            length=length,
+            truncated=status == "truncated" if isinstance(status, str) else None,
+            removed=record.removed or status in ("aborted", "failed"),
+            oldest=min(versions, default=None),
+            newest=max(versions, default=None),
+            tokens=Tokens(mask, engine if engine is not None and len(engine) else None, length=length),
+        )
+        return record, sample
 
-    def sequence(name: str) -> list[Any] | None:
-        value = get(name)
-        if value is not None and not isinstance(value, list | tuple):
-            raise UnreadableError(f"a sample's {name} is not a list")
-        if value and not {int, float, str, bool}.issuperset(map(type, value)):
-            return [document.plain(item) for item in value]
-        return None if value is None else list(value)
+    def _get(self, name: str) -> Any:
+        return self.document.plain(self.fields.get(name))
 
-    length, mask, tokens = _integer(get("response_length")), sequence("loss_mask"), sequence("tokens") or []
-    if length is None or length < 0:
-        raise UnreadableError("a sample has no response_length")
-    replies = [str(version) for call in sequence("weight_versions") or [] for version in _versions(document, call)]
-    # An engine that has had no versioned update yet holds the first weights.
-    versions = [0 if reply == "default" else int(reply) for reply in replies if _VERSION.fullmatch(reply)]
-    prompt = msgspec.json.encode(tokens[: max(0, len(tokens) - length)]) if len(tokens) > length else None
-    reward, index = get("reward"), get("index")
-    if isinstance(index, int) and _integer(index) is None:
-        raise UnreadableError("a sample's index does not fit in 64 bits")
-    return origin._replace(
-        number=_integer(index),
-        seqlen=len(tokens),
-        prompt_len=max(0, len(tokens) - length),
-        tokens=length if mask is None else mask.count(1),
-        versions=versions or None,
-        reward=float(reward) if isinstance(reward, int | float) else None,
-        removed=get("remove_sample") in (True, 1),
-        unversioned=set(replies) == {"default"},
-        digest=int.from_bytes(hashlib.sha256(prompt).digest()[:7]) if prompt else None,
-    )
+    def _column(self, name: str) -> Array | None:
+        values = self.document.numbers(self.fields.get(name), name)
+        return None if values is None else values.ravel()
 
+    def _text(self, name: str) -> str | None:
+        value = self._get(name)
+        if isinstance(value, list):  # messages
+            value = [self.document.plain((self.document.fields(each) or {}).get("content")) for each in value]
+        return as_text(value)
 
-def _versions(document: Document, call: Any) -> list[Any]:
-    """Of one call of an engine: a version or, from a newer miles, a list of spans that each have one."""
-    spans = (
-        [document.fields(span) or {} for span in call]
-        if isinstance(call, list | tuple)
-        else [document.fields(call) or {"version": call}]
-    )
-    return [version for span in spans if isinstance(version := document.plain(span.get("version")), str | int)]
+    def _reward(self) -> tuple[float | None, dict[str, float] | None]:
+        """Of a dict, the file does not say which key is trained on."""
+        reward = self._get("reward")
+        if isinstance(reward, int | float):
+            return score(reward), None
+        values = {str(name): self.document.plain(value) for name, value in (self.document.fields(reward) or {}).items()}
+        return None, {name: score(value) for name, value in values.items() if isinstance(value, int | float)}
 
-
-def _integer(value: object) -> int | None:
-    return value if isinstance(value, int) and abs(value) < 2**63 else None
+    def _version_replies(self) -> list[str]:
+        """Each call of an engine has a version or, from a newer miles, a list of spans that each have one."""
+        document, calls = self.document, self._get("weight_versions")
+        if calls is not None and not isinstance(calls, list | tuple):
+            raise UnreadableError("a sample's weight_versions is not a list")
+        spans = [span for call in calls or () for span in (call if type(call) in (list, tuple) else [call])]
+        versions = (document.plain((document.fields(span) or {"version": span}).get("version")) for span in spans)
+        return [str(version) for version in versions if isinstance(version, str | int)]

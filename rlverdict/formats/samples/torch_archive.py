@@ -3,33 +3,45 @@
 from __future__ import annotations
 
 import io
-import re
+import struct
+import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
 from rlverdict.errors import RlverdictError, UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.formats import text
+from rlverdict.formats.samples.pickle_walk import Walked, read_at, walk
 from rlverdict.store import Blob
 from rlverdict.words import shorten
 
-# Runs of the pickle opcodes that have a fixed size or end in a newline, and claim no memory.
-_HARMLESS = re.compile(
-    rb"(?:[Kqh\x80\x82].|[M\x83]..|G.{8}|[Jj\x84].{4}|r..[\x00-\x07]\x00"
-    rb"|[(012NQRabd}el\]ost)u\x81\x85-\x89\x8f-\x94\x97\x98]|[FILPSVg][^\n]*+\n|[ci][^\n]*+\n[^\n]*+\n)*+",
-    re.DOTALL,
-)
-_LENGTH_BYTES = {**dict.fromkeys(b"UC\x8a\x8c", 1), **dict.fromkeys(b"TXB\x8b", 4), **dict.fromkeys(b"\x8d\x8e\x96", 8)}
-_STOP, _FRAME, _LONG_PUT = b".\x95r"
+_LOCAL_HEADER = struct.Struct("<26xHH")  # the sizes of a member's name and extra field
+_IN_MEMORY = 16 * limits.MIB
 
 
 def source(blob: Blob) -> IO[bytes]:
-    if blob.local_path and blob.size <= limits.TENSOR_BYTES:
+    """A file that can be read at any place. A large one from a store waits in an unnamed temporary file."""
+    if blob.size > limits.TENSOR_BYTES:
+        raise text.too_large(limits.TENSOR_BYTES)
+    if blob.local_path:
         next(blob.chunks, None)  # for the store's own error, if the file cannot be opened
         return open(blob.local_path, "rb")
-    return io.BytesIO(text.whole(blob, limits.TENSOR_BYTES, text=False))
+    return _spooled(blob.chunks, blob.size)
+
+
+def _spooled(chunks: Iterable[bytes], size: int) -> IO[bytes]:
+    file = io.BytesIO() if size <= _IN_MEMORY else tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        file.writelines(chunks)
+    except BaseException:
+        file.close()
+        raise
+    file.seek(0)
+    return file
 
 
 @contextmanager
@@ -44,35 +56,39 @@ def as_unreadable(what: str) -> Iterator[None]:
         raise UnreadableError(f"it is not a whole {what} ({detail})") from None
 
 
-def pickled(file: IO[bytes]) -> tuple[zipfile.ZipFile, str, bytes]:
-    """The archive, the folder of its members, and its vetted pickle."""
-    archive = zipfile.ZipFile(file)
-    members = archive.infolist()
-    size = sum(member.file_size for member in members)
-    packed = sum(member.compress_size for member in members)
-    if size > min(limits.TENSOR_BYTES, max(limits.GZIP_FREE_BYTES, packed * limits.GZIP_RATIO)):
-        raise UnreadableError(f"it unpacks to {size:,} bytes, which is over the limit")
-    name = next((m.filename for m in members if m.filename.endswith("/data.pkl")), None)
-    if name is None:
-        raise UnreadableError("it is a zip archive, but not one that torch.save wrote")
-    data = archive.read(name)
-    vet(data)
-    return archive, name.removesuffix("data.pkl"), data
+class Archive:
+    """The zip archive of torch 1.6 and later."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._zip = file, zipfile.ZipFile(file)
+        members = self._zip.infolist()
+        size = sum(member.file_size for member in members)
+        packed = sum(member.compress_size for member in members)
+        if size > min(limits.TENSOR_BYTES, max(limits.GZIP_FREE_BYTES, packed * limits.GZIP_RATIO)):
+            raise UnreadableError(f"it unpacks to {size:,} bytes, which is over the limit")
+        found = next((member for member in members if member.filename.endswith("/data.pkl")), None)
+        if found is None:
+            raise UnreadableError("it is a zip archive, but not one that torch.save wrote")
+        self._pickle = found
+
+    def storage(self, key: str) -> bytes:
+        return self._zip.read(f"{self._pickle.filename.removesuffix('.pkl')}/{key}")
+
+    def pickled(self) -> tuple[IO[bytes], Walked]:
+        """The vetted pickle, and the file that its spans are in."""
+        member = self._pickle
+        with self._zip.open(member) as stream:
+            chunks = iter(partial(stream.read, limits.MIB), b"")
+            if member.compress_type != zipfile.ZIP_STORED:
+                unpacked = _spooled(chunks, member.file_size)
+                return unpacked, walk(unpacked, 0, member.file_size)
+            deque(chunks, maxlen=0)  # for its checksum
+        sizes = _LOCAL_HEADER.unpack(read_at(self._file, member.header_offset, _LOCAL_HEADER.size))
+        start = member.header_offset + _LOCAL_HEADER.size + sum(sizes)
+        return self._file, walk(self._file, start, start + member.file_size)
 
 
-def vet(data: bytes, place: int = 0) -> int:
-    """Where the pickle at `place` ends. Refuses one that declares more than it holds.
-
-    The unpickler allocates what an opcode declares before it reads on: five bytes can ask for 64 GB.
-    """
-    while (run := _HARMLESS.match(data, place)) and (place := run.end()) < len(data):
-        code, place = data[place], place + 1
-        if code == _STOP:
-            return place
-        width = 8 if code == _FRAME else 4 if code == _LONG_PUT else _LENGTH_BYTES.get(code, 0)
-        size, place = int.from_bytes(data[place : place + width], "little"), place + width
-        if not width or size > len(data):
-            break
-        if code in _LENGTH_BYTES:
-            place += size
-    raise UnreadableError("it is not a whole file of torch.save: its pickle is damaged or cut off")
+def is_archive(file: IO[bytes]) -> bool:
+    is_zip = file.read(2) == b"PK"
+    file.seek(0)
+    return is_zip

@@ -13,14 +13,16 @@ import numpy as np
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.samples import Sample
+from rlverdict.evidence.version_records import VersionRecord
 from rlverdict.formats.reading import Reading
-from rlverdict.formats.samples import torch_archive
-from rlverdict.formats.samples.version_runs import Array, version_runs
+from rlverdict.formats.samples import pickle_walk, torch_archive
+from rlverdict.formats.samples.sample import Array, Origin, Sample, Tokens
+from rlverdict.formats.samples.version_runs import version_runs
 from rlverdict.store import Blob
 
 _PER_TOKEN = ("input_ids", "attention_mask", "loss_mask", "versions")
 _PER_SAMPLE = ("rewards", "original_rewards")
+_OPTIONAL = ("logprobs", "trainer_logprobs", "advantages")  # workflows use these names in other shapes too
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -30,24 +32,50 @@ def read(blob: Blob, reading: Reading) -> None:
     rewards, originals = (
         batch[name].astype(float).tolist() if name in batch else [None] * len(runs.counts) for name in _PER_SAMPLE
     )
-    reading.add_samples(
-        [
-            Sample(
-                blob.path,
-                task=task,
-                number=row,
-                seqlen=sum(stretches),
-                prompt_len=stretches[0],
-                tokens=sum(counts),
-                versions=versions if versioned else None,
-                counts=counts if versioned else None,
-                stretches=stretches,
-                reward=rewards[row],
-                original_reward=originals[row],
-            )
-            for row, (stretches, versions, counts) in enumerate(zip(*runs, strict=True))
-            if counts
-        ]
+    records = [
+        VersionRecord(
+            blob.path,
+            task=task,
+            number=row,
+            seqlen=sum(stretches),
+            prompt_len=stretches[0],
+            tokens=sum(counts),
+            versions=versions if versioned else None,
+            counts=counts if versioned else None,
+            stretches=stretches,
+            reward=rewards[row],
+            original_reward=originals[row],
+        )
+        for row, (stretches, versions, counts) in enumerate(zip(*runs, strict=True))
+        if counts
+    ]
+    reading.add_versions(records)
+    step = max((max(record.versions) for record in records if record.versions), default=None)
+    for record in records:
+        reading.samples.add(Origin(blob.path, "trajectories"), _sample(batch, record, step and max(step, 0)))
+
+
+def _sample(batch: dict[str, Array], record: VersionRecord, step: int | None) -> Sample:
+    """The newest weights of its batch count the steps before it."""
+    row = {name: tensor[record.number] for name, tensor in batch.items()}
+    attended, advantages = row["attention_mask"] != 0, row.get("advantages")
+    ids = row["input_ids"][attended]
+    tokens = Tokens(row["loss_mask"] == 1, row.get("logprobs"), row.get("trainer_logprobs"), attended=attended)
+    by_token = advantages is not None and advantages.ndim == 1
+    tokens.versions, tokens.advantages = row.get("versions"), advantages if by_token else None
+    known = [version for version in record.versions or () if version >= 0]
+    return Sample(
+        step=step,
+        prompt=ids[: record.prompt_len],
+        completion=ids[record.prompt_len :],
+        reward=record.reward,
+        advantage=None if advantages is None or by_token else float(advantages),
+        task=record.task,
+        number=record.number,
+        length=record.tokens,
+        oldest=min(known, default=None),
+        newest=max(known, default=None),
+        tokens=tokens,
     )
 
 
@@ -58,6 +86,7 @@ def load(blob: Blob) -> dict[str, Array]:
         if not isinstance(content, Mapping):
             raise UnreadableError("it is not a dict of tensors")
         batch = {name: _array(name, content[name]) for name in _PER_TOKEN + _PER_SAMPLE if name in content}
+        optional = {name: _array(name, content[name]) for name in _OPTIONAL if hasattr(content.get(name), "shape")}
     for name in _PER_TOKEN[:3]:
         if name not in batch:
             raise UnreadableError(f"it has no {name} tensor")
@@ -70,19 +99,22 @@ def load(blob: Blob) -> dict[str, Array]:
     versions = batch.get("versions")
     if versions is not None and versions.dtype.kind == "f" and not np.all(np.abs(versions) % 1 == 0):
         raise UnreadableError("versions holds values that are not whole numbers")
-    return {name: array.reshape(-1) if name in _PER_SAMPLE else array for name, array in batch.items()}
+    fitting = {
+        name: array
+        for name, array in optional.items()
+        if array.shape == shape or (name == "advantages" and array.shape == shape[:1])
+    }
+    return {name: array.reshape(-1) if name in _PER_SAMPLE else array for name, array in batch.items()} | fitting
 
 
 def _torch(blob: Blob) -> Any:
     import torch
 
     with torch_archive.source(blob) as file, warnings.catch_warnings(action="ignore"):
-        is_zip = file.read(2) == b"PK"
-        file.seek(0)
-        if is_zip:
-            torch_archive.pickled(file)
+        if is_zip := torch_archive.is_archive(file):
+            torch_archive.Archive(file).pickled()
         else:
-            torch_archive.vet(file.read())
+            pickle_walk.walk(file, 0, blob.size)
         file.seek(0)
         try:
             if is_zip and blob.local_path:  # mapped, the tensors that are not needed are never read

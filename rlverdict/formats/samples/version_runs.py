@@ -7,12 +7,12 @@ those few places, so the cost is little more than that of reading the tensors.
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from rlverdict.formats.samples.sample import Array
+
 _TOKENS_AT_ONCE = 1 << 18  # keeps the temporaries in the processor's cache
 
 

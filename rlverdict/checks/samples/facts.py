@@ -1,0 +1,81 @@
+"""One pass over the samples, which keeps sums by step and no sample. A rule reads again the step that it cites."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rlverdict.checks.rule import Subject
+from rlverdict.checks.samples import marks
+from rlverdict.evidence import jobs
+from rlverdict.evidence.lazy import pl
+from rlverdict.evidence.run import Run
+
+
+@dataclass
+class Sums:
+    steps: pl.DataFrame  # each mark's sum; of the samples without lag, each gap's mean and `<gap>_samples`
+    lags: pl.DataFrame  # step, lag, gap, samples
+    prompts: pl.DataFrame  # step, eval, prompt; each once
+
+
+@dataclass
+class Audit:
+    run: Run
+    max_gap: float
+    _steps: dict[int, pl.DataFrame] = field(default_factory=dict)
+    _marker: marks.Marker | None = None
+
+    @property
+    def has_samples(self) -> bool:
+        return bool(self.run.samples.tables)
+
+    @cached_property
+    def sums(self) -> Sums:
+        chunks = [self._sums(table) for table in self.run.samples] or [self._sums(self.run.samples.at([]))]
+        return Sums(*(pl.concat(frames) for frames in zip(*chunks, strict=True)))
+
+    @property
+    def steps(self) -> pl.DataFrame:
+        return self.sums.steps
+
+    def total(self, mark: str) -> int:
+        return int(self.steps[mark].sum()) if self.has_samples else 0
+
+    def at(self, step: int) -> pl.DataFrame:
+        """The training samples of one step, marked."""
+        if step not in self._steps:
+            self._steps[step] = self._marked(self.run.samples.at([step])).sort("group", "path", "row")
+        return self._steps[step]
+
+    @cached_property
+    def restarts(self) -> list[jobs.Restart]:
+        return jobs.merged([*self.run.restarts, *self.run.samples.restarts])
+
+    def _marked(self, table: pl.DataFrame) -> pl.DataFrame:
+        trained = table.filter(~pl.col("eval"))
+        marker = self._marker or marks.Marker.of(trained, self.max_gap)
+        if len(trained):
+            self._marker = marker
+        return marker.marked(trained)
+
+    def _sums(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        marked = self._marked(table)
+        fresh = {name: pl.when(pl.col("lag") == 0).then(name) for name in marks.MEANS}
+        steps = marked.group_by("step").agg(
+            pl.len().alias("samples"),
+            pl.col(marks.COUNTS).sum().cast(pl.Int64),
+            *(gap.mean().alias(name) for name, gap in fresh.items()),
+            *(gap.count().alias(f"{name}_samples") for name, gap in fresh.items()),
+            median_gap=fresh["gap"].median(),
+        )
+        by_lag = pl.concat(
+            [marked.select("step", "lag", "gap"), marked.select("step", lag="oldest_lag", gap="gap_before_update")]
+        )
+        lags = by_lag.drop_nulls().group_by("step", "lag").agg(pl.col("gap").mean(), samples=pl.len())
+        prompts = table.select("step", "eval", "prompt").drop_nulls().unique()
+        return steps.sort("step"), lags.sort("step", "lag"), prompts.sort("step", "eval", "prompt")
+
+
+def prepare(subject: Subject) -> Audit:
+    return Audit(subject.trial, subject.policy.samples.max_gap)

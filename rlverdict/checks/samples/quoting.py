@@ -1,0 +1,78 @@
+"""A breach at some steps, with the samples that show it. Their text is added later, by reading them again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rlverdict.checks.rule import Breach
+from rlverdict.checks.samples.facts import Audit
+from rlverdict.evidence import limits
+from rlverdict.evidence.lazy import pl
+from rlverdict.evidence.sample_store import NO_STEP
+from rlverdict.evidence.samples import PART, sample_name
+from rlverdict.verdict import Citation, Quote
+from rlverdict.words import counted
+
+_PARTS = 4
+
+
+def showing(facts: Audit, steps: pl.DataFrame, mark: str) -> pl.DataFrame:
+    """The samples of the first of these steps that have the mark."""
+    return facts.at(steps["step"][0]).filter(pl.col(mark).cast(pl.Boolean))
+
+
+def breach(
+    facts: Audit, message: str, steps: pl.DataFrame, rows: pl.DataFrame, count: int, only_warns: bool = False
+) -> Breach:
+    """`rows` are the samples that show it at the first of `steps`."""
+    first, last = steps["step"][0], steps["step"][-1]
+    earlier = facts.steps["step"].filter(facts.steps["step"] < first)
+    quoted = rows.head(limits.QUOTES)
+    evidence = [Citation(path=path, line=line) for path, line in quoted.select("path", "line").rows()]
+    evidence += [Citation(path=path) for path in quoted["tokens_path"].drop_nulls()]
+    names = rows.head(limits.SAMPLES_IN_FINDING).select(sample_name()).to_series()
+    return Breach(
+        message,
+        evidence,
+        step=None if first == NO_STEP else first,
+        last_step=None if last == NO_STEP else last,
+        count=count,
+        samples={int(name) if name.removeprefix("-").isdecimal() else name for name in names},
+        quotes=quotes(quoted),
+        earlier_quotes=typical(facts, earlier[-1]) if len(earlier) else [],
+        only_warns=only_warns,
+    )
+
+
+def typical(facts: Audit, step: int) -> list[Quote]:
+    return quotes(facts.at(step).filter(pl.col("group").is_first_distinct()))
+
+
+def quotes(rows: pl.DataFrame) -> list[Quote]:
+    return [
+        Quote(
+            sample=row["name"],
+            step=None if row["step"] == NO_STEP else row["step"],
+            where=Citation(path=row["path"], line=row["line"]),
+            row=row["row"],
+            facts=facts_of(row),
+        )
+        for row in rows.head(limits.QUOTES).with_columns(name=sample_name()).iter_rows(named=True)
+    ]
+
+
+def facts_of(row: dict[str, Any]) -> str:
+    parts = {
+        name.removeprefix(PART): value for name, value in row.items() if name.startswith(PART) and value is not None
+    }
+    rewards = {"reward": row["reward"]} if row["reward"] is not None else dict(list(parts.items())[:_PARTS])
+    numbers = {**rewards, "advantage": row["advantage"], "gap to the engine": row["gap"]}
+    facts = [f"{name} {value:.3g}" for name, value in numbers.items() if value is not None]
+    facts += [counted(row["length"], "token")] if row["length"] is not None else []
+    return ", ".join(facts + ["truncated"] * bool(row["truncated"]))
+
+
+def when(steps: pl.DataFrame) -> str:
+    """'From step 4', 'At step 4' or 'In the dump'."""
+    first = steps["step"][0]
+    return "In the dump" if first == NO_STEP else f"{'From' if len(steps) > 1 else 'At'} step {first}"

@@ -1,0 +1,63 @@
+"""What the samples check covered, and its figures."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from rlverdict.checks.outcome import Bars, Contrast, Figures, Outcome, Plot
+from rlverdict.checks.samples import quoting
+from rlverdict.checks.samples.engine_rules import gap_by_lag
+from rlverdict.checks.samples.facts import Audit
+from rlverdict.evidence.lazy import pl
+from rlverdict.evidence.sample_store import NO_STEP
+from rlverdict.evidence.samples import POSITIONS
+from rlverdict.words import counted, named
+
+_POINTS, _LAGS = 400, 16
+_TURNS = {"gap_first_turn": "first", "gap_later_turns": "after a tool call"}
+
+
+def describe(facts: Audit) -> Outcome:
+    if not facts.has_samples:
+        return Outcome(coverage={"samples": 0})
+    steps = [step for step in facts.steps["step"] if step != NO_STEP]
+    outcome = Outcome(coverage={"samples": facts.total("samples"), "steps": len(steps)}, figures=_figures(facts))
+    if evaluated := facts.run.samples.evaluated:
+        outcome.notes.append(f"Kept apart, and only searched for leaks: {counted(evaluated, 'evaluation sample')}.")
+    if len(steps) > 2 and len(absent := _absent(steps)):
+        outcome.notes.append(f"No sample was dumped at {named('step', absent)}, so those were not judged.")
+    known = {restart.place for restart in facts.run.restarts}
+    outcome.incidents = [restart.incident() for restart in facts.run.samples.restarts if restart.place not in known]
+    return outcome
+
+
+def _absent(steps: list[int]) -> list[int]:
+    """Of a dump that is made at every step. At most a thousand."""
+    if sum(later - earlier == 1 for earlier, later in pairwise(steps)) < 0.8 * (len(steps) - 1):
+        return []
+    return [step for earlier, later in pairwise(steps) for step in range(earlier + 1, min(later, earlier + 1000))][
+        :1000
+    ]
+
+
+def _figures(facts: Audit) -> Figures:
+    figures = Figures()
+    if len(steps := facts.steps["step"]) > 1:
+        figures.contrasts = [Contrast(before=quoting.typical(facts, steps[0]), after=quoting.typical(facts, steps[-1]))]
+    if gaps := facts.steps.select("step", "gap").drop_nulls().filter(pl.col("gap").is_finite()).rows():
+        shown = gaps[:: len(gaps) // _POINTS + 1]
+        figures.gap_plots = [Plot(metric="By step", model=None, trial=shown, limits=[facts.max_gap])]
+    positions = {f"gap_from_{start}": f"from {start:,}" for start in POSITIONS}
+    lags = [(str(lag), gap) for lag, gap, _ in gap_by_lag(facts).filter(pl.col("gap").is_finite()).head(_LAGS).rows()]
+    bars = {
+        "By version lag": lags if len(lags) > 1 else [],
+        "By the token's position in its completion": _means(facts, positions),
+        "By turn": turns if len(turns := _means(facts, _TURNS)) > 1 else [],
+    }
+    figures.gap_bars = [Bars(title=title, rows=rows, limit=facts.max_gap) for title, rows in bars.items() if rows]
+    return figures
+
+
+def _means(facts: Audit, labels: dict[str, str]) -> list[tuple[str, float]]:
+    means = facts.steps.select(pl.col(name).filter(pl.col(name).is_finite()).mean() for name in labels).row(0)
+    return [(label, mean) for label, mean in zip(labels.values(), means, strict=True) if mean is not None]

@@ -1,0 +1,112 @@
+"""Reduces the samples that readers find to tables of numbers. No text is kept, but that which is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from rlverdict.evidence import layout, samples
+from rlverdict.evidence.scan import Excerpt, Scan
+from rlverdict.formats.samples import text_statistics, token_statistics
+from rlverdict.formats.samples.sample import Array, Origin, Sample
+from rlverdict.words import abridged
+
+_ROWS_IN_A_TABLE = 4096
+_CHARACTERS_IN_A_TABLE = 16 << 20
+_AS_THEY_ARE = (
+    *("line", "step", "task", "number", "reward", "advantage"),
+    *("length", "truncated", "removed", "oldest", "newest"),
+)
+_MOST_PARTS = 32
+_EXCERPT = 2000
+_ALL_VARIETIES, _LATER_VARIETIES = 32, 128  # it is slow, so in a long file it is measured for a few rows
+
+
+class Collector:
+    def __init__(self, scan: Scan, wanted: Collection[tuple[str, int]] = ()) -> None:
+        """With `wanted`, paths and rows, it collects those samples' text in place of the table."""
+        self._scan, self._wanted = scan, set(wanted)
+        self._samples: list[Sample] = []
+        self._origins: list[Origin] = []
+        self._rows: list[int] = []
+        self._summaries: dict[int, dict[str, Any]] = {}
+        self._path, self._row, self._size = "", 0, 0
+
+    def add(self, origin: Origin, sample: Sample) -> None:
+        self._path, self._row = origin.path, self._row + 1 if origin.path == self._path else 0
+        if self._wanted:
+            if (origin.path, self._row) in self._wanted:
+                texts = (_excerpt(sample.prompt), _excerpt(sample.completion))
+                self._scan.excerpts.append(Excerpt(origin.path, self._row, *texts))
+            return
+        if sample.tokens is not None:
+            self._summaries[len(self._samples)] = token_statistics.summary(sample.tokens)
+            sample.tokens = None
+        self._samples.append(sample)
+        self._origins.append(origin)
+        self._rows.append(self._row)
+        self._size += _size(sample.prompt) + _size(sample.completion)
+        if len(self._samples) >= _ROWS_IN_A_TABLE or self._size >= _CHARACTERS_IN_A_TABLE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._samples:
+            self._scan.samples.append(samples.pack(self._columns()))
+            self._samples, self._origins, self._rows, self._summaries, self._size = [], [], [], {}, 0
+
+    def _columns(self) -> dict[str, Any]:
+        found = self._samples
+        columns: dict[str, Any] = {name: list(map(attrgetter(name), found)) for name in _AS_THEY_ARE}
+        columns["path"], columns["source"], columns["eval"] = zip(*self._origins, strict=True)
+        jobs = {path: layout.launch_folder(path) for path in set(columns["path"])}
+        columns |= {"row": self._rows, "job": list(map(jobs.get, columns["path"]))}
+        columns["prompt"] = [_digest(sample.prompt, sample.label) for sample in found]
+        columns["completion"] = [_digest(sample.completion) for sample in found]
+        columns["group"] = [_digest(sample.group) for sample in found]
+        columns |= _text_columns([sample.completion for sample in found], self._rows)
+        for place, summary in self._summaries.items():
+            for name, value in summary.items():
+                if name not in columns:
+                    columns[name] = [None] * len(found)
+                columns[name][place] = value
+        for name in sorted({name for sample in found if sample.parts for name in sample.parts})[:_MOST_PARTS]:
+            columns[samples.PART + name] = [(sample.parts or {}).get(name) for sample in found]
+        return columns
+
+
+def _text_columns(completions: Sequence[str | Array | None], rows: Sequence[int]) -> dict[str, Any]:
+    texts = [each if isinstance(each, str) else None for each in completions]
+    if texts.count(None) == len(texts):
+        return {}
+    scripts, switches = text_statistics.script_mix([text or "" for text in texts])
+    return {
+        "characters": [None if text is None else 0 if text.isspace() else len(text) for text in texts],
+        "looped": [None if text is None else text_statistics.looped(text) for text in texts],
+        "variety": [
+            text_statistics.variety(text) if text and (row < _ALL_VARIETIES or not row % _LATER_VARIETIES) else None
+            for text, row in zip(texts, rows, strict=True)
+        ],
+        "scripts": scripts,
+        "script_switches": switches,
+    }
+
+
+def _digest(content: str | Array | None, label: str | None = None) -> int | None:
+    if content is None:
+        return None
+    data = content.encode(errors="replace") if isinstance(content, str) else content.astype(np.int32).tobytes()
+    return xxh3_64_intdigest(data + label.encode(errors="replace") if label else data)
+
+
+def _size(content: str | Array | None) -> int:
+    return 0 if content is None else len(content) if isinstance(content, str) else content.nbytes
+
+
+def _excerpt(content: str | Array | None) -> str | None:
+    if content is not None and not isinstance(content, str):
+        content = f"(token ids) {' '.join(map(str, content.tolist()))}"
+    return None if content is None else abridged(content, _EXCERPT)

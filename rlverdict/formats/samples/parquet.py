@@ -1,0 +1,21 @@
+"""A Parquet file, within the limits."""
+
+from __future__ import annotations
+
+from rlverdict.errors import UnreadableError
+from rlverdict.evidence import limits
+from rlverdict.evidence.lazy import pl
+from rlverdict.formats import text
+from rlverdict.store import Blob
+from rlverdict.words import shorten
+
+
+def table(blob: Blob) -> pl.DataFrame:
+    data = text.whole(blob, limits.DOCUMENT_BYTES, text=False)
+    try:
+        if pl.scan_parquet(data).select(pl.len()).collect().item() > limits.PARQUET_ROWS:
+            raise UnreadableError(f"it has over {limits.PARQUET_ROWS:,} rows, the limit")
+        return pl.read_parquet(data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        detail = shorten(str(error).strip().partition("\n")[0], 120)
+        raise UnreadableError(f"it is not a whole Parquet file ({detail})") from None
