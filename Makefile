@@ -46,7 +46,7 @@ scorecard: $(VENV)/.dev
 
 fuzz: $(VENV)/.dev
 	$(PIP) atheris
-	for target in events tensorboard table json_metrics console trackers candidates rollout_data; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
+	for target in events tensorboard table json_metrics console trackers candidates rollout_data sample_dumps; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
 
 minio:
 	@test -x .tools/minio/bin/minio || command -v minio > /dev/null \

@@ -51,7 +51,7 @@ def plain_loop(trial, out):
 
 def ours(trial, out):
     plan = make_plan(Request.of(trial, out=out))
-    dump.write(dump.Order.of(plan), [work.scan(unit) for unit in plan.trial.of("trajectories")])
+    dump.write(dump.Order.of(plan), [work.scan(unit) for unit in plan.trial.units])
 
 
 def main(scratch):

@@ -24,7 +24,7 @@ from rlverdict.formats.metrics.tensorboard import _masked_crc
 from rlverdict.formats.reading import Reading
 from rlverdict.policy import Policy
 from rlverdict.store import Blob, Entry
-from tests import builders, consoles
+from tests import builders, consoles, rollouts
 from tests.simulator import Run as Simulated
 
 
@@ -104,9 +104,24 @@ def rollout_data(data):
     _survives("rollout_data", "rollout_data/0.pt", data)
 
 
+def sample_dumps(data):
+    for path in _DUMPS.values():
+        subject = Subject(Run([builders.scan("samples", path, data)]), [], Policy())
+        if subject.trial.samples.tables:
+            assert not checks.apply(checks.CHECKS["samples"], subject).crashed
+
+
+_DUMPS = {
+    rollouts.verl: "1.jsonl",
+    rollouts.nemo_rl: "train_data_step1.jsonl",
+    rollouts.wandb_table: "media/table/a_1_b.table.json",
+    rollouts.skyrl: "global_step_1_training_input.pkl",
+    rollouts.prime_rl_tokens: "token_exports/step_1/rank_0.jsonl",
+    rollouts.prime_rl_traces: "rollouts/step_1/train/all/traces.jsonl",
+}
 TARGETS = {
     target.__name__: target
-    for target in (events, tensorboard, table, json_metrics, console, trackers, candidates, rollout_data)
+    for target in (events, tensorboard, table, json_metrics, console, trackers, candidates, rollout_data, sample_dumps)
 }
 
 
@@ -120,6 +135,10 @@ def seeds(name):
             wide = next(line for line in lines if b"stale_ids" in line).split(b'"nonzero')[0]
             lists = b'"nonzero_witness_ids":[509,510,511,512,513,1024,1025],"stale_ids":[2046,2047,2048,2049,0,1]}\n'
             return [*lines, (wide + lists) * 2, b"".join(lines[:4])]
+        if name == "sample_dumps":
+            for writer in _DUMPS:
+                writer(folder, [rollouts.simulate(steps=[1])[0][:2]])
+            return [path.read_bytes() for path in sorted(folder.rglob("*.*"))]
         if name == "tensorboard":
             builders.tensorboard(folder, [("loss", 1, 0.5), ("loss", 2, 0.25)])
             tensor = b"\x10\x03*\x11\n\x0f\n\x01aB\n\x08\x01\x12\x00*\x04\x00\x00\x80?"
@@ -156,6 +175,9 @@ def seeds(name):
 
     sample = builders.rollout_sample(np.int64(3), loss_mask=np.array([1, 0]), metadata=Path("a"))
     return [
-        pickle.dumps({"rollout_id": 0, "samples": [sample, builders.rollout_sample(1)]}, protocol)
+        pickle.dumps(
+            {"rollout_id": 0, "samples": [sample, builders.rollout_sample(1, tokens=[300] * 40, response="x" * 600)]},
+            protocol,
+        )
         for protocol in (2, 4, 5)
     ]

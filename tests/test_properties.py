@@ -46,15 +46,12 @@ def verdict_of(run, rearrange=None):
 def test_healthy_runs_pass(run):
     verdict = verdict_of(run)
     assert {finding.rule for finding in verdict.findings} <= {"input.torn-record"}
-    assert verdict.checks["witness"].coverage == {
-        "rollouts": run.rollouts,
-        "samples": run.rollouts * run.version_records,
-    }
+    assert verdict.checks["witness"].coverage == {"rollouts": run.rollouts, "samples": run.rollouts * run.samples}
 
 
 def with_fault(run, data):
     at = data.draw(st.integers(0, run.rollouts - 1))
-    sample = at * run.version_records + data.draw(st.integers(0, run.version_records - 1))
+    sample = at * run.samples + data.draw(st.integers(0, run.samples - 1))
     faults = {
         "witness.sample-lost": {"lost": {sample: None}},
         "witness.unexpected-sample": {"zero_advantage": {sample}, "trains_anyway": {sample}, "warm_up": False},

@@ -73,7 +73,8 @@ def test_trl_gets_one_verdict_from_each_of_its_sources(trl, trial, name, expecte
     if source != "all":
         (shutil.copytree if source == "runs" else shutil.copy)(trl / name / source, trial / source)
     verdict = check(trl / name if source == "all" else trial)
-    assert [each for each in brief(verdict) if not each[0].startswith("samples.")] == expected
+    assert brief(verdict) == expected
+    assert verdict.checks["samples"].status == ("pass" if source == "all" else "skipped")
     assert verdict.trainer == "TRL" and verdict.checks["health"].status != "skipped"
 
 

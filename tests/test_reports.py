@@ -120,7 +120,7 @@ def test_junit(trial):
     assert cases["witness.sample-lost rollout 1"] == ["failure"]
     assert cases["weights.engine-mismatch rollout 2"] == cases["versions"] == ["skipped"]
     assert cases["input.unreadable"] == cases["health"] == ["error"]
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == (str(len(cases)), "1", "2")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == (str(len(cases)), "1", "3")
 
 
 def test_the_generated_docs_are_in_step_with_the_code():

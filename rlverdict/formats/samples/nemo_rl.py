@@ -49,7 +49,9 @@ def _sample(record: _Record, step: int | None) -> Sample:
         attended=None if ids is None or length is None else np.arange(len(ids)) < length,
         with_prompt=True,
     )
-    trained = np.zeros(0, bool) if tokens.mask is None else tokens.mask[:length] != 0
+    mask = np.zeros(0, bool) if tokens.mask is None else tokens.mask != 0
+    # A mask that runs on into the padding says nothing of the messages.
+    trained = mask[:0] if length is not None and mask[length:].any() else mask[:length]
     prompt, completion = _split(_only(record.content), trained)
     return Sample(
         step=step,

@@ -31,7 +31,7 @@ def read(
         except UnreadableError as error:
             reading.skip(blob.path, number, error)
     # prime-rl opens a file for each rank and kind of episode, whether or not it gets a record.
-    if not number and origin.source in ("verl", "nemo_rl"):
+    if not number and origin.source in ("verl", "nemo_rl", "conversations"):
         raise UnreadableError("it is empty")
 
 

@@ -89,8 +89,10 @@ def _inserted(engine: Array, trainer: Array, trained: Array) -> Array:
     elsewhere = np.abs(trainer - engine)[scored].mean() if scored.any() else 0.0
     for start, end in np.flatnonzero(np.diff(unscored, prepend=False, append=False)).reshape(-1, 2).tolist():
         run = trainer[start:end]
-        if len(run) >= _SHORTEST_INSERT and run.sum() < -4 and -run.mean() > 3 * elsewhere:
-            inserted[start:end] = np.count_nonzero(run < -0.1) >= max(_SHORTEST_INSERT - 1, len(run) / 4)
+        surprises = start + np.flatnonzero(run < -0.1)
+        is_surprising = len(surprises) >= max(_SHORTEST_INSERT - 1, len(run) / 4) and run.sum() < -4
+        if len(run) >= _SHORTEST_INSERT and is_surprising and -run.mean() > 3 * elsewhere:
+            inserted[surprises[0] : surprises[-1] + 1] = True  # the engine may be certain of the tokens round it
     return inserted
 
 
