@@ -1,4 +1,4 @@
-"""The samples check on a million completions, on per-token dumps, and on 300 MB files of torch.save."""
+"""The samples check on a million completions, on per-token dumps, and on 300 MB files of torch.save. One run each."""
 
 import json
 import random
@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 
-from benchmarks.timing import PARSE, direct, medians, python
+from benchmarks.timing import PARSE, direct, python, timed
 from tests.builders import write
 from tests.rollouts import LANGUAGES
 
@@ -75,14 +75,12 @@ def main(scratch):
     for build, steps, baseline, rule in (
         (completions, 250, PARSE, "samples.loops"),
         (completions, 1000, PARSE, "samples.loops"),
-        (tokens, 40, PARSE, "samples.engine-gap"),
-        (archives, 4, LOAD, "samples.nonfinite"),
+        (tokens, 12, PARSE, "samples.engine-gap"),
+        (archives, 3, LOAD, "samples.nonfinite"),
     ):
         build(trial := scratch / "trial", steps)
         size = sum(path.stat().st_size for path in trial.rglob("*.*"))
-        # Each run gets a folder of its own, or it would find the table published already.
-        check = ["sh", "-c", 'rm -rf "$0" && exec "$@"', scratch / "out", *direct(trial, scratch)]
-        ours, theirs = medians(check, python(baseline, trial))
+        ours, theirs = timed(direct(trial, scratch)), timed(python(baseline, trial))
         assert [found for found, _ in ours.findings()] == [rule], ours.findings()
         print(
             f"{build.__name__}, {steps} files, {size / 1e6:,.0f} MB: {ours.seconds:.1f} s in {ours.megabytes} MB;"

@@ -49,3 +49,9 @@ def test_a_skipped_all_reduce(trial):
 def test_a_learning_rate_that_is_reset_on_resume(demo, trial):
     verdict = check(trained(trial, "lr-reset"), demo[0] / "baseline")
     assert brief(verdict)[0] == ("health.lr-jump", 15) and set(rules(verdict)[1:]) == {"metrics.mismatch"}
+
+
+@pytest.mark.parametrize(("fault", "rule"), [("shift-logprobs", "engine-gap"), ("one-seed", "identical")])
+def test_the_samples_show_the_cause_of_what_the_curves_show(trial, fault, rule):
+    verdict = check(trained(trial, fault))
+    assert brief(verdict) == [(f"samples.{rule}", 7)] and verdict.checks["health"].status == "fail"

@@ -23,7 +23,7 @@ _AS_THEY_ARE = (
 )
 _MOST_PARTS = 32
 _EXCERPT = 2000
-_ALL_VARIETIES, _LATER_VARIETIES = 32, 128  # it is slow, so in a long file it is measured for a few rows
+_ALL_VARIETIES, _LATER_VARIETIES = 16, 256  # it is slow, so in a long file it is measured for a few rows
 
 
 class Collector:

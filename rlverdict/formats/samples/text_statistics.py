@@ -32,7 +32,7 @@ def looped(text: str) -> float:
         return 0.0
     for end in (len(text) - _PROBE, len(text) // 2):
         start = end - _PROBE
-        if (earlier := text.rfind(text[start:end], 0, end - 1)) >= 0:
+        if (earlier := text.rfind(text[start:end], start - len(text) // _FEWEST_REPEATS, end - 1)) >= 0:
             period = start - earlier
             phrase = text[end - period : end] * -(-_PROBE // period)
             if (repeats := text.count(phrase)) >= _FEWEST_REPEATS:
