@@ -14,7 +14,7 @@ from tests import services
 from tests.builders import batch, cli, command, curves, noise, write
 from tests.simulator import Run
 
-CHECKS = {f"check {name}" for name in ("versions", "witness", "weights", "metrics", "health")}
+CHECKS = {f"check {name}" for name in ("versions", "witness", "weights", "metrics", "health", "samples")}
 
 
 def worked(prefect, run):
@@ -56,7 +56,12 @@ def test_only_what_depends_on_a_change_runs_again(prefect, bucket, proxy, trial,
     assert worked(prefect, check(3, "--policy", policy)) == {"check metrics"}
 
     bucket.put(f"{name}/trajectories/1.safetensors", save(batch([[(None, 1), (3, 2), (4, 1)]])))
-    assert worked(prefect, check(4)) == {"scan trial/trajectories/1.safetensors", "check versions", "dump trajectories"}
+    assert worked(prefect, check(4)) == {
+        "scan trial/trajectories/1.safetensors",
+        "check versions",
+        "check samples",
+        "dump trajectories",
+    }
 
     entries = sorted(Path(os.environ["PREFECT_HOME"], "storage").iterdir())
     assert {json.loads(path.read_text())["metadata"]["serializer"]["type"] for path in entries} == {"rlverdict-msgpack"}
@@ -94,6 +99,7 @@ def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name
         "weights": "pass",
         "metrics": "pass",
         "health": "pass",
+        "samples": "skipped",
     }
     (run,) = prefect.finished(name)
     crashed = prefect.tasks(run)["check witness"]

@@ -14,9 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlverdict
+from rlverdict.checks.outcome import Figures
 from rlverdict.evidence import sample_store
 from rlverdict.formats.samples import pickle_walk
 from rlverdict.formats.samples.inert_pickle import Document
+from rlverdict.report import markdown
 from tests import rollouts
 from tests.builders import batch, brief, check, cli, curves, jsonl, rules, saved, write
 from tests.rollouts import simulate
@@ -125,6 +127,12 @@ def test_text_stays_text_and_can_be_kept_out_of_every_output(trial, quote):
     assert quoting == ({"report.html", "verdict.json", "terminal"} if quote else set())
     assert b"<script>" not in outputs["report.html"] and b"Before, at step 5" in outputs["report.html"]
     assert ("Prompt: \u201cZEBRA?" in shown) == quote
+
+
+def test_prefects_artifact_shows_a_quote_as_code(trial):
+    rollouts.verl(trial, simulate(since(AT, text=lambda a: f"{a.index} ``{HOSTILE}\n" * 9, right=0.0)))
+    quoted = [line for line in markdown.artifact(check(trial), Figures(), "").splitlines() if "ZEBRA" in line]
+    assert len(quoted) == 3 and all(line.startswith("> ``` Sample") and line.endswith(" ```") for line in quoted)
 
 
 def test_a_collapse_that_the_samples_do_not_explain_still_shows_them(trial, tmp_path):

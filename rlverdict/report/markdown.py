@@ -21,6 +21,12 @@ def _text(content: object) -> str:
     return _SPECIAL.sub(r"\\\g<0>", printable(str(content)))
 
 
+def _code(content: str) -> str:
+    """In plain text, an address that a model wrote would become a link."""
+    fence = "`" * (max(map(len, re.findall("`+", content)), default=0) + 1)
+    return f"{fence} {printable(content)} {fence}"
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
@@ -31,7 +37,7 @@ def artifact(verdict: Verdict, figures: Figures, report: str) -> str:
         f"**{_text(verdict.headline)}**",
     ]
     if cause := verdict.first_cause:
-        parts += [f"> {_text(story.quoted(quote))}" for quote in cause.quotes]
+        parts += [f"> {_code(story.quoted(quote))}" for quote in cause.quotes]
         parts.append(f"Next: `rlverdict explain {cause.rule}`")
     entries, cut = story.entries(verdict, _ENTRIES)
     if entries:
