@@ -76,7 +76,7 @@ def main(scratch):
         (completions, 250, PARSE, "samples.loops"),
         (completions, 1000, PARSE, "samples.loops"),
         (tokens, 12, PARSE, "samples.engine-gap"),
-        (archives, 3, LOAD, "samples.nonfinite"),
+        (archives, 2, LOAD, "samples.nonfinite"),
     ):
         build(trial := scratch / "trial", steps)
         size = sum(path.stat().st_size for path in trial.rglob("*.*"))
