@@ -57,7 +57,10 @@ def _as_one(story: list[tuple[Finding, Chapter]], weighty: list[Finding]) -> Fin
 
 
 def with_causes(findings: list[Finding], rules: Mapping[str, Rule]) -> list[Finding]:
-    """What the curves show is joined to its cause in the samples, if the two overlap in time. In order of time."""
+    """Where the curves and the samples show one fault at one time, the more serious finding tells both.
+
+    The other stays, so that a program that looks for its rule finds it whether or not the trial has a dump.
+    """
     joined = list(findings)
     for effect in (finding for finding in findings if rules[finding.rule].shows and _can_be_joined(finding)):
         causes = [
@@ -69,9 +72,9 @@ def with_causes(findings: list[Finding], rules: Mapping[str, Rule]) -> list[Find
         ]
         if causes:
             cause = min(causes, key=lambda finding: _SERIOUSNESS.index(finding.severity))
-            joined = [
-                _as_cause_and_effect(cause, effect) if each is cause else each for each in joined if each is not effect
-            ]
+            is_effect_worse = _SERIOUSNESS.index(effect.severity) < _SERIOUSNESS.index(cause.severity)
+            lead, other = (effect, cause) if is_effect_worse else (cause, effect)
+            joined = [_telling_both(lead, other, is_effect_worse) if each is lead else each for each in joined]
     return joined
 
 
@@ -85,20 +88,13 @@ def _overlap(cause: Finding, effect: Finding) -> bool:
     return first <= (effect.last_step or 0) + 1 and (effect.step or 0) <= last + max(_DELAY, last - first)
 
 
-def _as_cause_and_effect(cause: Finding, effect: Finding) -> Finding:
-    if _SERIOUSNESS.index(effect.severity) < _SERIOUSNESS.index(cause.severity):
-        lead, other, link = effect, cause, "The samples show more"
-    else:
-        lead, other, link = cause, effect, "The curves show it too"
-    first = min(cause, effect, key=lambda finding: finding.step or 0)
+def _telling_both(lead: Finding, other: Finding, is_in_curves: bool) -> Finding:
+    link = "The samples show more" if is_in_curves else "The curves show it too"
+    first = min(lead, other, key=lambda finding: finding.step or 0)
     change = {
         "message": shorten(f"{lead.message} {link} ({other.rule}): {other.message}", 1000),
         "step": first.step,
         "rollout": first.rollout,
-        "last_step": max(cause.last_step or 0, effect.last_step or 0),
-        "metric": cause.metric or effect.metric,
-        "model": effect.model,
-        "quotes": cause.quotes,
         "evidence": list(dict.fromkeys([*lead.evidence[:4], *other.evidence]))[: limits.CITATIONS],
     }
     return lead.model_copy(update=change)
