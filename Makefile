@@ -38,11 +38,11 @@ docs: $(VENV)/.installed
 	$(BIN)/rlverdict schema verdict > docs/schemas/verdict.schema.json
 	$(BIN)/rlverdict schema policy > docs/schemas/policy.schema.json
 
-bench: $(VENV)/.dev minio
+bench: $(VENV)/.real minio
 	$(BIN)/python -m benchmarks $(ONLY)
 
-scorecard: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.scorecard
+scorecard: $(VENV)/.real
+	$(BIN)/python -m benchmarks.scorecard $(ONLY)
 
 fuzz: $(VENV)/.dev
 	$(PIP) atheris

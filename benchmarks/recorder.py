@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import torch.distributed as dist
@@ -23,7 +24,7 @@ class Absent:
         pass
 
     def __getattr__(self, name):
-        return lambda *arguments: contextlib.nullcontext()
+        return lambda *arguments, **options: contextlib.nullcontext()
 
 
 def step(job, rollout):
@@ -33,11 +34,11 @@ def step(job, rollout):
 
 def replica(rank, meeting_place, out):
     train.join(rank, meeting_place)
-    plain, added = [], []
+    plain, added, mesh = [], [], train.mesh_of("ddp")
     for seed in range(SEEDS):
-        recorded = train.Job(f"{out}/{seed}", seed, None)
+        recorded = train.Job(f"{out}/{seed}", seed, None, mesh)
         with mock.patch.object(train, "Recorder", Absent):
-            bare = train.Job("", seed, None)
+            bare = train.Job("", seed, None, mesh)
         for rollout in range(train.ROLLOUTS):
             taken = {job: seconds(partial(step, job, rollout)) for job in (bare, recorded)[:: rollout % 2 or -1]}
             plain.append(taken[bare])
@@ -52,6 +53,7 @@ def main(scratch):
     start = time.perf_counter()
     subprocess.run([sys.executable, train.__file__, scratch / "whole"], check=True)
     print(f"the whole example: {time.perf_counter() - start:.1f} s")
+    subprocess.run([Path(sys.prefix, "real/bin/python"), "-m", "benchmarks.recorder_trl", scratch / "trl"], check=True)
 
 
 if __name__ == "__main__":

@@ -78,5 +78,6 @@ def test_a_stored_checkpoint_resumes_and_its_log_goes_on(tmp_path):
     optimizer.step()
     recorder.log_metrics({"loss": loss})
     recorder.end_rollout()
+    recorder.finish()
     verdict = check(trial)
     assert (verdict.findings, verdict.checks["witness"].coverage) == ([], {"rollouts": 4, "samples": 16})

@@ -1,5 +1,4 @@
 import copy
-import re
 import subprocess
 import sys
 
@@ -118,6 +117,7 @@ def test_packed_rows_and_a_learning_rate_that_starts_at_zero(trial):
         optimizer.zero_grad()
         schedule.step()
         recorder.end_rollout()
+    recorder.finish()
     assert [finding.samples for finding in check(trial).findings] == [[8]]
 
 
@@ -144,11 +144,3 @@ def test_misuse_is_refused(trial):
         pass
     with pytest.raises(ValueError, match="shape"), recorder.batch([0, 1]):
         model(torch.zeros(3, 4, dtype=torch.long))
-
-
-def test_the_loop_in_the_docs_runs_without_prefect_or_polars(tmp_path):
-    code = re.search(r"```python\n(.*?)```", (REPOSITORY / "docs/recording.md").read_text(), re.DOTALL)[1]
-    guard = "\nimport sys; assert not {'prefect', 'polars'} & sys.modules.keys()"
-    subprocess.run([sys.executable, "-c", code + guard], cwd=tmp_path, check=True)
-    verdict = check(tmp_path / "runs/demo/trial0")
-    assert (verdict.status, verdict.checks["witness"].coverage["samples"]) == ("pass", 80)

@@ -68,9 +68,12 @@ def test_a_missing_file_is_reported_once_yet_weights_do_not_pass(trial):
     assert (brief(verdict), verdict.checks["weights"].status) == ([("witness.evidence-incomplete", 0)], "inconclusive")
 
 
-def test_one_replica_without_engines_is_skipped(trial):
+def test_one_replica_without_engines_shows_only_that_its_weights_move(trial):
     Run(cells=1).write(trial)
     drop(trial, "inference_engine_weight_checksum")
+    weights = check(trial).checks["weights"]
+    assert weights.status == "pass" and "weights.replica-mismatch" in weights.nothing_to_judge
+    drop(trial, "train_engine_local_weight_checksum")
     assert check(trial).checks["weights"].status == "skipped"
 
 

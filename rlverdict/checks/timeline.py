@@ -7,6 +7,7 @@ from rlverdict.verdict import Finding, Incident, Verdict
 # What happens within one rollout, first to last. A rule takes the place of the longest prefix of its name.
 _PHASES = (
     "restart",
+    "weights.resume",
     "health.data",
     "versions",
     "samples",

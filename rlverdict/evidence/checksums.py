@@ -11,12 +11,13 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from rlverdict.evidence.events import Checksum, EngineSync
+from rlverdict.evidence.events import Checksum, EngineComparison, EngineSync
 from rlverdict.evidence.history import History, Rollout, attempt_of
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.logged_metrics import gradient_norms
 from rlverdict.evidence.rhythm import missed_beats
 from rlverdict.evidence.scan import Problem
+from rlverdict.evidence.syncs import syncs_of
 from rlverdict.trainers.roles import Naming
 from rlverdict.verdict import Citation
 
@@ -68,7 +69,7 @@ class Weights:
         signs += [any(0 < abs(norm) < math.inf for norm in norms)] if norms else []
         return all(signs) if signs else None
 
-    def rollout_of(self, sync: EngineSync) -> int:
+    def rollout_of(self, sync: EngineSync | EngineComparison) -> int:
         """A job's first sync names no rollout: it is placed at the one that it serves."""
         later = (e.rollout for e in self.log.events if e.time >= sync.time and e.rollout is not None)
         return next(later, 0) if sync.rollout is None else sync.rollout
@@ -80,7 +81,7 @@ class Weights:
 
 
 def weights_of(log: History, problems: Sequence[Problem], naming: Naming) -> Weights:
-    weights = Weights(log, [sync for sync in log.of(EngineSync) if any(sync.engines)], gradient_norms(log, naming))
+    weights = Weights(log, syncs_of(log), gradient_norms(log, naming))
     components = {(event.source.cell or 0, event.source.component) for event in log.events}
     for rollout in log.rollouts.values():
         _arrange(rollout, weights, components)
@@ -131,7 +132,7 @@ def _arrange(rollout: Rollout, weights: Weights, components: set[tuple[int, str]
     for cells in whole.values():
         for rank in sorted({rank for ranks in cells.values() for rank in ranks}):
             group = [ranks[rank][-1] for ranks in cells.values() if rank in ranks]
-            weights.parameters.setdefault(rollout.number, {})[rank] = group[0].parameters
+            weights.parameters.setdefault(rollout.number, {})[rank] = group[0].weights
             if len(group) > 1:
                 weights.replicas.setdefault(rollout.number, []).append(group)
     for cell in sorted(rollout.normal_cells.keys() - whole[attempts[-1]].keys()):

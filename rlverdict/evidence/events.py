@@ -64,10 +64,12 @@ class Checksum(Event, frozen=True):
     parameters: bytes
     buffers: bytes
     optimizer: bytes
+    weights: bytes  # the parameters without the witness, which moves by itself
 
 
 class EngineSync(Event, frozen=True):
     engines: tuple[bytes, ...]
+    is_folded: bool = False  # on an accelerator, so not comparable with checksums that were taken on a CPU
 
 
 class Reconfigure(Event, frozen=True):
@@ -81,4 +83,78 @@ class MetricEvent(Event, frozen=True):
     values: bytes  # float64
 
 
-AnyEvent = Allocation | Advantages | Snapshot | StepEnd | Checksum | EngineSync | Reconfigure | MetricEvent
+# The rest are written only by rlverdict's recorder.
+
+
+class JobStart(Event, frozen=True):
+    cells: int
+    ranks: int  # of a cell
+    cell: str  # how it is sharded, and on what kind of device
+    table_is_clear: bool
+    step: int | None  # of the checkpoint, where that need not fall between two rollouts
+    note: str | None
+
+
+class JobFinish(Event, frozen=True):
+    pass
+
+
+class RecorderFailure(Event, frozen=True):
+    cause: str
+
+
+class State(Event, frozen=True):
+    """A rank's checksums at the start of a job, or at a checkpoint."""
+
+    weights: bytes
+    optimizer: bytes
+    saved_at: int | None
+
+
+class StepCount(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One optimizer step on one rank. Ids are uint32, and listed once for each pass."""
+
+    fed: bytes
+    owed: bytes  # a gradient, by the terms of the loss
+    sent: bytes  # a gradient, by this rank's backward pass
+    arrived: bytes  # a bitmap: from any rank, at the optimizer
+    weights: bytes  # float32, in proportion to how often each arrived; empty if all are equal
+
+
+class Count(Event, frozen=True):
+    lane: int  # the ranks of a lane train different samples, and add their gradients up
+    passes: int | None  # how often each sample was to be trained
+    regularised: bool
+    not_due: bytes
+    steps: tuple[StepCount, ...]
+
+
+class Held(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An engine's tensors, and the trainer's of the same names in the engine's precision."""
+
+    tensors: int
+    engine: str
+    trainer: str
+    differing: tuple[str, ...]
+
+
+class EngineComparison(Event, frozen=True):
+    engines: tuple[Held, ...]
+
+
+AnyEvent = (
+    Allocation
+    | Advantages
+    | Snapshot
+    | StepEnd
+    | Checksum
+    | EngineSync
+    | Reconfigure
+    | MetricEvent
+    | JobStart
+    | JobFinish
+    | RecorderFailure
+    | State
+    | Count
+    | EngineComparison
+)

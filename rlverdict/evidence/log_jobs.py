@@ -5,7 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from rlverdict.evidence.events import Allocation, EngineSync, Event, MetricEvent
+from rlverdict.evidence.events import (
+    Allocation,
+    EngineComparison,
+    EngineSync,
+    Event,
+    JobStart,
+    MetricEvent,
+    RecorderFailure,
+)
 from rlverdict.evidence.jobs import Restart, superseded_from
 from rlverdict.verdict import Citation
 
@@ -24,6 +32,8 @@ class _Job:
         """One process writes one type of event in the order of the rollouts, so going back takes a new job."""
         if (position := _position(event)) is None or not self.reached:
             return False
+        if isinstance(event, JobStart):
+            return True
         if self.has_synced_afresh and all(position[0] > rollout for rollout, _ in self.reached.values()):
             return True
         before = self.reached.get(_stream(event), (position[0] - 1, 0))
@@ -81,7 +91,7 @@ def _position(event: Event) -> tuple[int, int] | None:
 
 def _counted_rollout(event: Event) -> int | None:
     """The rollout that a job has come to. A sync or an evaluation may be named for the one before."""
-    if isinstance(event, EngineSync):
+    if isinstance(event, EngineSync | EngineComparison | RecorderFailure):
         return None
     return generated_rollout(event) if event.rollout is None else event.rollout
 

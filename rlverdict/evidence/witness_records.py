@@ -7,10 +7,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from rlverdict.evidence.events import Advantages, Allocation, Checksum, Event, MetricEvent, Snapshot, Source
+from rlverdict.evidence.events import (
+    Advantages,
+    Allocation,
+    Checksum,
+    Count,
+    Event,
+    JobStart,
+    MetricEvent,
+    RecorderFailure,
+    Snapshot,
+    Source,
+)
 from rlverdict.evidence.history import History, Rollout, attempt_of, is_training
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.logged_metrics import is_training_metric
+from rlverdict.evidence.loss_terms import LossTerms, loss_terms
 from rlverdict.evidence.scan import Problem
 from rlverdict.verdict import Citation
 from rlverdict.words import named
@@ -39,6 +51,12 @@ class Records:
     holes: list[Hole] = field(default_factory=list)
     silent: list[Hole] = field(default_factory=list)  # cells that ended normally and logged, but no snapshot
     advantages_are_whole: bool = True
+    terms: LossTerms | None = None  # if the recorder wrote it
+
+    @property
+    def is_spoiled(self) -> bool:
+        """A failure of the recorder is a gap of its own, and what the rollout shows may be due to it."""
+        return bool(self.rollout.of(RecorderFailure))
 
     @property
     def anchor(self) -> Citation:
@@ -90,6 +108,7 @@ class _Usual:
         self.advantage_ranks: dict[int | None, set[Source]] = defaultdict(set)
         self.most_snapshots: dict[int | None, dict[Table, int]] = defaultdict(dict)  # in one rollout
         self.last_rollout: dict[Source, int] = {}
+        self.counted_from = min((start.rollout or 0 for start in log.of(JobStart)), default=None)
         self.unreadable = {problem.path for problem in problems if not problem.torn}
         self._tears: dict[str, list[Problem]] = defaultdict(list)
         self._last_in_file: dict[str, int] = {}
@@ -119,6 +138,8 @@ class _Usual:
 def _records(rollout: Rollout, model: str | None, usual: _Usual) -> Records:
     final_is_known = all(attempt_of(snapshot) <= rollout.final_attempt for snapshot in rollout.of(Snapshot))
     records = Records(rollout, model, _attempts(rollout, final_is_known), final_is_known)
+    if records.is_spoiled:
+        return records
     if not rollout.allocation or not final_is_known:
         records.lack("the allocation of ids")
     if not rollout.step_end:
@@ -127,6 +148,10 @@ def _records(rollout: Rollout, model: str | None, usual: _Usual) -> Records:
         records.lack("a cell that ended normally")
     _add_tables(records, usual)
     _add_advantages(records, usual)
+    if rollout.of(Count) or (usual.counted_from is not None and rollout.number >= usual.counted_from):
+        records.terms = loss_terms(rollout)
+        if not records.terms.are_whole and not records.holes:
+            records.lack("a rank's count of its samples")
     return records
 
 
@@ -221,6 +246,8 @@ def _add_whole_tables(
     usual: _Usual,
 ) -> None:
     number = records.rollout.number
+    counts = records.rollout.of(Count, records.rollout.final_attempt)
+    counted_steps = {count.source: len(count.steps) for count in counts}
     is_damaged = bool(usual.unreadable & usual.paths[cell]) or usual.is_torn(cell, number)
     for table, snapshots in tables.items():
         source = table[0]
@@ -228,6 +255,7 @@ def _add_whole_tables(
         # The last step's snapshots may be gone from every table. A checksum follows each step too.
         if is_damaged or checksums[source] > due or usual.last_rollout[source] == number:
             due = max(due, usual.most_snapshots[cell].get(table, 0))
+        due = min(due, counted_steps.get(source, due))
         if len(snapshots) < due:
             records.lack(f"a snapshot of cell {cell}, rank {source.rank}", cell)
         else:

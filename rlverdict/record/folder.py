@@ -1,56 +1,111 @@
-"""Where one process's evidence goes: straight into a local trial, or into a spool that is uploaded at the end."""
+"""Where one process's evidence goes: straight into a local trial, or into a spool that a thread uploads."""
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import tempfile
 import uuid
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-import msgspec
-
+from rlverdict.errors import RlverdictError
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying
 
-_PART_BYTES = 256 << 20
+_PART_BYTES = 4 << 20  # an object cannot be appended to, so the open part is uploaded anew after each rollout
+_PATIENCE = 5.0  # seconds that a rollout waits for the upload of the one before
 
 
 class Folder:
     def __init__(self, out: str | os.PathLike[str]) -> None:
         self.url = locations.normal(out)
+        self._store = store_for(self.url)
         self._remote = bool(locations.scheme(self.url))
-        self._path = Path(tempfile.mkdtemp(prefix="rlverdict-") if self._remote else self.url)
-        # An object cannot be appended to, so each job of a trial uploads files of its own.
-        self._job = f".{uuid.uuid4().hex[:8]}" if self._remote else ""
+        self._path = tempfile.mkdtemp(prefix="rlverdict-") if self._remote else self.url
+        self._job = uuid.uuid4().hex[:8]
         self._parts: dict[str, int] = {}
-        (self._path / "events").mkdir(parents=True, exist_ok=True)
+        self._changed: dict[str, tuple[int, bool]] = {}  # since the last upload began: the size, and if it is final
+        self._unsent: dict[str, tuple[int, bool]] = {}  # the thread's own
+        self._uploader = ThreadPoolExecutor(1, "rlverdict-upload")
+        self._upload: Future[None] | None = None
+        self._is_behind = False
 
-    def log(self, name: str, source: dict[str, Any], **fields: Any) -> None:
-        """NaN and infinity are written as null, as miles does."""
-        stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        part = self._parts.get(name, 0)
-        with (self._path / "events" / f"{name}{self._job}{f'.{part}' if part else ''}.jsonl").open("ab") as file:
-            file.write(msgspec.json.encode({"timestamp": stamp, "source": source, **fields}) + b"\n")
-            if self._remote and file.tell() > _PART_BYTES:  # each is uploaded from memory, in one request
-                self._parts[name] = part + 1
+    def append(self, name: str, lines: bytes) -> None:
+        """`name` is the path without .jsonl."""
+        path = f"{name}.{self._job}.{self._parts.get(name, 0)}.jsonl" if self._remote else f"{name}.jsonl"
+        size = self._put(path, lines, "ab")
+        if self._remote:
+            self._changed[path] = (size, is_full := size > _PART_BYTES)
+            self._parts[name] = self._parts.get(name, 0) + is_full
 
     def write(self, path: str, data: bytes) -> None:
-        store_for(str(self._path)).write(str(self._path / path), data)
+        folder, _, name = path.rpartition("/")
+        self._put(draft := f"{folder}/.{name}.{self._job}", data, "wb")
+        os.replace(f"{self._path}/{draft}", f"{self._path}/{path}")
+        if self._remote:
+            self._changed[path] = (len(data), True)
 
     def upload(self) -> None:
-        """The spool stays if this fails, so nothing is lost and it can be called again."""
-        if self._remote and self._path.exists():
-            for path in sorted(path for path in self._path.rglob("*") if path.is_file()):
-                url = locations.join(self.url, path.relative_to(self._path).as_posix())
-                retrying(store_for(url).write, url, path.read_bytes())
-            shutil.rmtree(self._path)
+        """Start it, off the step's path. A store that is slow or down holds no rollout up twice."""
+        if self._upload and not self._is_behind and wait([self._upload], _PATIENCE).not_done:
+            self._is_behind = True
+        if self._changed and (not self._upload or self._upload.done()):
+            changed, self._changed = self._changed, {}
+            self._upload = self._uploader.submit(self._send_or_warn, changed)
+
+    def close(self) -> None:
+        """The spool stays if the store fails, so nothing is lost and it can be called again."""
+        if self._upload:
+            wait([self._upload])
+        self._unsent, self._changed = self._unsent | self._changed, {}
+        if self._remote:
+            try:
+                retrying(self._send)
+            except (RlverdictError, OSError) as error:
+                warn(f"{error} Copy what is in {self._path} to {self.url}; until then the trial has a gap.")
+            else:
+                shutil.rmtree(self._path, ignore_errors=True)
 
     def mark(self, finished: bool) -> None:
-        store, url = store_for(self.url), locations.join(self.url, "_SUCCESS")
-        if finished:
-            retrying(store.write, url, b"")
-        elif retrying(store.stat, url):
-            retrying(store.remove, url)
+        url = locations.join(self.url, "_SUCCESS")
+        try:
+            if finished:
+                retrying(self._store.write, url, b"")
+            elif self._store.stat(url):
+                self._store.remove(url)
+        except RlverdictError as error:
+            warn(str(error))
+
+    def _put(self, path: str, data: bytes, mode: str) -> int:
+        full = f"{self._path}/{path}"
+        try:
+            file = open(full, mode)  # noqa: SIM115
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(full), exist_ok=True)
+            file = open(full, mode)  # noqa: SIM115
+        with file:
+            file.write(data)
+            return file.tell()
+
+    def _send_or_warn(self, changed: dict[str, tuple[int, bool]]) -> None:
+        was_failing = bool(self._unsent)
+        self._unsent |= changed
+        try:
+            self._send()
+        except (RlverdictError, OSError) as error:
+            if not was_failing:
+                warn(f"{error} Training goes on, and the evidence waits in {self._path}.")
+        self._is_behind = bool(self._unsent)
+
+    def _send(self) -> None:
+        for path, (size, is_final) in list(self._unsent.items()):
+            with open(f"{self._path}/{path}", "rb") as file:
+                self._store.write(locations.join(self.url, path), file.read(size if not is_final else -1))
+            del self._unsent[path]
+            if is_final:
+                os.unlink(f"{self._path}/{path}")
+
+
+def warn(message: str) -> None:
+    logging.getLogger("rlverdict").warning("rlverdict: %s", message)

@@ -28,6 +28,20 @@ class Killed(TrainerCallback):
             raise InterruptedError
 
 
+def toy():
+    set_seed(0)
+    words = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, unk_token="<pad>"))
+    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>", eos_token="<end>")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = LlamaForCausalLM(
+        LlamaConfig(vocab_size=len(WORDS), pad_token_id=0, eos_token_id=1, bos_token_id=None, **sizes)
+    )
+    numbers = random.Random(0).sample(range(1000), 400)
+    prompts = Dataset.from_list([{"prompt": "say " + " ".join(f"{n:03}")} for n in numbers])
+    return model, tokenizer, prompts
+
+
 def trainer(out, name):
     def correct(completions, trainer_state, **_):
         is_dead = name in ("one-reward-dies", "dead") and trainer_state.global_step + 1 >= FAULT_AT
@@ -40,16 +54,7 @@ def trainer(out, name):
     def other_task(completions, **_):
         return [None] * len(completions)
 
-    set_seed(0)
-    words = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, unk_token="<pad>"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>", eos_token="<end>")
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
-    model = LlamaForCausalLM(
-        LlamaConfig(vocab_size=len(WORDS), pad_token_id=0, eos_token_id=1, bos_token_id=None, **sizes)
-    )
-    numbers = random.Random(0).sample(range(1000), 400)
-    prompts = Dataset.from_list([{"prompt": "say " + " ".join(f"{n:03}")} for n in numbers])
+    model, tokenizer, prompts = toy()
     config = GRPOConfig(
         str(out),
         max_steps=STEPS,

@@ -25,6 +25,7 @@ CHECK = Check(
         setup_rules.lr_zero,
         progress_rules.metric_stopped,
         progress_rules.stopped_early,
+        progress_rules.job_unfinished,
         progress_rules.starts_late,
         progress_rules.limit_unused,
         progress_rules.too_few_healings,

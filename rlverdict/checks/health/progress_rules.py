@@ -12,7 +12,7 @@ from rlverdict.checks.health.facts import Health
 from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.evidence import progress
 from rlverdict.evidence.curves import Curve
-from rlverdict.evidence.events import Reconfigure
+from rlverdict.evidence.events import JobFinish, JobStart, Reconfigure
 from rlverdict.evidence.metric_holes import steps_of
 from rlverdict.evidence.run import METRIC_KINDS
 from rlverdict.policy import Role
@@ -47,6 +47,28 @@ def stopped_early(facts: Health) -> Result:
     message = f"The run ends at step {end.step}, but {plan.by} plans for it to reach step {plan.step}."
     cited, short = [end.where, *plan.where], plan.step - end.step
     return Result(1, [Breach(message, cited, step=end.step, rollout=end.rollout, count=short, excused_by=holes)])
+
+
+@Rule(
+    "health.job-unfinished",
+    "gap",
+    detects="The recorder logged the start of the last job, but not its end on every rank.",
+    matters="The job died, is still running, or lost its last uploads. What it did log may be sound.",
+    causes="Pre-emption, a crash between two rollouts, a store that was down, or a loop that never calls `finish()`.",
+    action="Read the end of the job's log, and resume it.",
+)
+def job_unfinished(facts: Health) -> Result:
+    run, breaches = facts.run, []
+    for log in run.logs:
+        for start in log.of(JobStart)[-1:]:
+            finished = {finish.source for finish in log.of(JobFinish) if finish.time >= start.time}
+            if len(finished) < start.cells * start.ranks and not stopped_early.apply(facts).breaches:
+                last = max(log.rollouts)
+                where = f" on {counted(start.cells * start.ranks - len(finished), 'rank')}" if finished else ""
+                message = f"The job never finished{where}: its log ends at rollout {last}."
+                cited, unread = [run.cite(log.events[-1]), run.cite(start)], run.unreadable("events")
+                breaches.append(Breach(message, cited, step=last, rollout=last, model=log.model, excused_by=unread))
+    return Result(0, breaches)
 
 
 @Rule(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rlverdict.checks.rule import Check
-from rlverdict.checks.weights import engine_rules, evidence_rules, facts, replica_rules
+from rlverdict.checks.weights import comparison_rule, engine_rules, evidence_rules, facts, replica_rules, trainer_rules
 
 CHECK = Check(
     name="weights",
@@ -12,9 +12,12 @@ CHECK = Check(
     uses={"weights": True},
     prepare=facts.prepare,
     judges=(
+        trainer_rules.resume_mismatch,
         replica_rules.replica_mismatch,
+        trainer_rules.frozen,
         engine_rules.engine_mismatch,
         engine_rules.engine_frozen,
+        comparison_rule.engine_differs,
         engine_rules.engines_vanished,
         engine_rules.baseline_mismatch,
         evidence_rules.evidence_incomplete,
@@ -23,7 +26,7 @@ CHECK = Check(
     depends_on=facts.depends_on,
     describe=facts.describe,
     needs=(
-        "Needs checksums from two replicas, or from the engines, in events/. In miles:"
+        "Needs checksums of the trainer or of the engines in events/. In miles:"
         " --save-local-weight-checksum. Elsewhere: rlverdict.record."
     ),
 )

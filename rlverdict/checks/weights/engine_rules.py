@@ -145,4 +145,5 @@ def baseline_syncs(
     ]
     trial = model.by_rollout
     for number in sorted({n for syncs in (trial, *(syncs for _, syncs in peers)) for n in syncs if n is not None}):
-        yield trial.get(number), [(run, syncs[number]) for run, syncs in peers if number in syncs]
+        sync, others = trial.get(number), [(run, syncs[number]) for run, syncs in peers if number in syncs]
+        yield sync, [(run, other) for run, other in others if not sync or sync.is_folded == other.is_folded]

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.evidence.checksums import Weights, weights_of
+from rlverdict.evidence.events import EngineComparison
 from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.resumes import Resume, resumes
 from rlverdict.evidence.run import Run
 
 
@@ -16,6 +18,7 @@ class Checksums:
     subject: Subject
     models: list[Weights]
     baselines: list[tuple[Run, list[Weights]]]
+    resumes: list[Resume]
 
     @property
     def run(self) -> Run:
@@ -27,7 +30,9 @@ def prepare(subject: Subject) -> Checksums:
         return [weights_of(log, run.problems("events"), run.naming) for log in run.logs]
 
     baselines = subject.baselines if subject.policy.weights.match_baseline else ()
-    return Checksums(subject, models(subject.trial), [(run, models(run)) for run in baselines])
+    return Checksums(
+        subject, models(subject.trial), [(run, models(run)) for run in baselines], list(resumes(subject.trial))
+    )
 
 
 def depends_on(checksums: Checksums) -> list[Hole]:
@@ -37,6 +42,17 @@ def depends_on(checksums: Checksums) -> list[Hole]:
 
 def describe(checksums: Checksums) -> Outcome:
     models = checksums.models
-    return Outcome(
-        coverage={"rollouts": sum(len(m.replicas) for m in models), "syncs": sum(len(m.syncs) for m in models)}
-    )
+    notes = [
+        f"The resume at rollout {resume.start.rollout} is not compared: no earlier job of the same layout"
+        " recorded that point."
+        for resume in checksums.resumes
+        if not resume.saved
+    ]
+    held = [held for model in models for event in model.log.of(EngineComparison) for held in event.engines]
+    if not all(each.tensors for each in held):
+        notes.append("An engine is not compared with the trainer: they share no trained, unquantised tensor by name.")
+    coverage = {
+        "rollouts": sum(len(m.replicas or m.parameters) for m in models),
+        "syncs": sum(len(m.syncs) for m in models),
+    }
+    return Outcome(coverage=coverage, notes=notes)

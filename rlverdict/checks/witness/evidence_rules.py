@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from rlverdict.checks.hole_breach import adjoining, over_rollouts, rollouts_of
-from rlverdict.checks.rule import Result, Rule
+from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.checks.witness.facts import Traces
+from rlverdict.evidence.events import RecorderFailure
 from rlverdict.words import listed, named
 
 
@@ -55,4 +58,26 @@ def evidence_incomplete(traces: Traces) -> Result:
         breaches.append(
             over_rollouts(holes, f"{rollouts_of(holes)} cannot be judged in full: {place}the log lacks {lacks}.")
         )
+    return Result(traces.rollouts, breaches)
+
+
+@Rule(
+    "witness.recorder-failed",
+    "gap",
+    detects="rlverdict's recorder could not record something, and let the training go on.",
+    matters="The rollouts in which that happened are not judged.",
+    causes="A full disk, a type of tensor that it cannot read, or a version or subclass of TRL that it cannot follow.",
+    action="The message has the cause, and the job's log has it as a warning.",
+)
+def recorder_failed(traces: Traces) -> Result:
+    by_task: dict[str, list[RecorderFailure]] = defaultdict(list)
+    for failure in (failure for log in traces.run.logs for failure in log.of(RecorderFailure)):
+        by_task[failure.cause.partition(" (")[0]].append(failure)
+    breaches = []
+    for failures in by_task.values():
+        rollouts = sorted({failure.rollout for failure in failures if failure.rollout is not None})
+        where = f" in {named('rollout', rollouts)}" if rollouts else ""
+        first, last = min(rollouts, default=None), max(rollouts, default=None)
+        message, cited = f"The recorder {failures[0].cause}{where}.", list(map(traces.run.cite, failures))
+        breaches.append(Breach(message, cited, step=first, last_step=last, rollout=first, count=len(failures)))
     return Result(traces.rollouts, breaches)

@@ -9,6 +9,7 @@ from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, 
 from rlverdict.checks.rule import Subject
 from rlverdict.checks.witness.anomaly import Anomaly
 from rlverdict.checks.witness.replay import Context, Replay, replay
+from rlverdict.evidence.events import JobStart
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.logged_metrics import gradient_norms
@@ -64,9 +65,13 @@ def _with_unread_dumps(anomaly: Anomaly, result: Replay, run: Run) -> Anomaly:
 def describe(traces: Traces) -> Outcome:
     replays = traces.replays
     excused = sum((each.excused for each in replays), Counter[str]())
+    notes = dict.fromkeys(start.note for log in traces.run.logs for start in log.of(JobStart))
     return Outcome(
         coverage={"rollouts": sum(r.rollouts for r in replays), "samples": sum(r.samples for r in replays)},
-        notes=[f"Excused: {counted(count, 'sample')} {why}." for why, count in excused.items()],
+        notes=[
+            *(f"Excused: {counted(count, 'sample')} {why}." for why, count in excused.items()),
+            *filter(None, notes),
+        ],
         figures=Figures(grids=list(map(_grid, replays))),
     )
 

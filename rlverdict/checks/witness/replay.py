@@ -12,9 +12,10 @@ from pyroaring import BitMap
 
 from rlverdict.checks.witness.anomaly import ABSENCES, Anomaly, Fault, Shown, anomalies
 from rlverdict.checks.witness.ledger import Ledger, ids_of, samples_of
-from rlverdict.evidence.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation
+from rlverdict.evidence.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation, Count, JobStart
 from rlverdict.evidence.history import Rollout, Tables
 from rlverdict.evidence.holes import Hole
+from rlverdict.evidence.loss_terms import LossTerms
 from rlverdict.evidence.witness_records import Attempt, Records, Witnessed
 from rlverdict.policy import Witness
 from rlverdict.words import counted, named
@@ -52,6 +53,16 @@ def flags_of(rollout: Rollout) -> dict[int, int]:
     return flags
 
 
+def _excuse(witness: int, flag: int, terms: LossTerms) -> str | None:
+    if witness in terms.not_due:
+        return "that the job began after, or ended before"
+    if witness not in terms.fed and not terms.are_whole:
+        return "of a rank whose count is missing"
+    if flag == HAS_TOKEN:
+        return "of zero advantage, which a KL or entropy term may train" if terms.regularised else None
+    return "that the loss masks or clips whole" if witness in terms.fed and witness not in terms.owed else None
+
+
 def replay(witnessed: Witnessed, tables: Tables, context: Context) -> Replay:
     return _Replayer(witnessed, tables, context).run()
 
@@ -69,7 +80,9 @@ class _Replayer:
     def run(self) -> Replay:
         previous = -1
         for records in self._replay.witnessed.rollouts:
-            if records.rollout.number != previous + 1:
+            if self._starts_with_a_clear_table(records.rollout):
+                self._ledger.forget_lives()
+            elif records.rollout.number != previous + 1:
                 self._skip_to(records.rollout)
             for attempt in records.attempts[:-1]:
                 self._take(attempt, records)
@@ -80,6 +93,12 @@ class _Replayer:
         # No later rollout was judged, so nothing shows whether they came late.
         self._replay.anomalies += [self._left_open(loss) for loss in self._first_losses]
         return self._replay
+
+    def _starts_with_a_clear_table(self, rollout: Rollout) -> bool:
+        """After a job that took no counts, rows that are gone are the only sign of weights that were not restored."""
+        before = self._replay.witnessed.log.rollouts.get(rollout.number - 1)
+        is_clear = any(start.table_is_clear for start in rollout.of(JobStart))
+        return is_clear and (before is None or bool(before.of(Count) or not before.step_end))
 
     def _skip_to(self, rollout: Rollout) -> None:
         self._ledger.distrust_rows()
@@ -111,7 +130,7 @@ class _Replayer:
         self._counter = allocation.counter
         if not attempt.is_final:
             ledger.discarded |= ids - maybe_set
-        elif records.final_is_known:
+        elif records.final_is_known and not records.is_spoiled:
             if reused:
                 came_round = f"{counted(len(reused), 'id')} came round again before going stale"
                 self._lack(records, f"a ring large enough: {came_round}")
@@ -123,7 +142,7 @@ class _Replayer:
 
     def _expect(self, records: Records, samples: dict[int, int]) -> tuple[BitMap, BitMap]:
         """The ids of a final attempt that must be present, and those that must be absent."""
-        rollout, excused = records.rollout, self._replay.excused
+        rollout, terms, excused = records.rollout, records.terms, self._replay.excused
         flags = flags_of(rollout)
         malformed = any(event.malformed for event in records.attempts[-1].advantages)
         untrained = self._context.untrained.get(rollout.number, ())
@@ -132,6 +151,11 @@ class _Replayer:
             flag = flags.get(witness, 0) if self._has_advantages else HAS_TOKEN | NONZERO
             if flag & NONFINITE:
                 continue  # reported under its own rule
+            if terms and (why := _excuse(witness, flag, terms)):
+                excused[why] += 1
+                continue
+            if terms and terms.passes and not flag:
+                flag = HAS_TOKEN | NONZERO  # it was planned, and in no batch
             if flag == HAS_TOKEN and records.advantages_are_whole and not malformed:
                 absent.add(witness)
             elif sample in untrained:
@@ -176,7 +200,7 @@ class _Replayer:
         for fault, ids in suspects.items():
             for anomaly in anomalies(fault, records.rollout.number, ids, shown, ledger):
                 ledger.reported(anomaly.ids)
-                if fault in ABSENCES and records is result.witnessed.rollouts[0]:
+                if fault in ABSENCES and records is result.witnessed.rollouts[0] and not records.terms:
                     self._hold_back(anomaly, nowhere)
                 else:
                     result.anomalies.append(anomaly)

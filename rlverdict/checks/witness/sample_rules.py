@@ -34,7 +34,7 @@ _SHIFT = 2**62  # a bitmap holds no negative index
     ),
     tuning=(
         "`[witness] masked_samples = true` makes a loss on every cell a warning."
-        " `rollout_data/` excuses removed samples."
+        " `rollout_data/` excuses removed samples, and the recorder those that the loss masks or clips."
     ),
 )
 def sample_lost(traces: Traces) -> Result:
@@ -51,7 +51,10 @@ def sample_lost(traces: Traces) -> Result:
         " or ids were mixed up between samples."
     ),
     action="The message gives which of the three it is. `rlverdict trace TRIAL --sample N` shows the attempts.",
-    tuning='`[witness] zero_advantage = "either"` where the loss has a KL or entropy term.',
+    tuning=(
+        '`[witness] zero_advantage = "either"` where the loss has a KL or entropy term; or `regularised=True`'
+        " in the recorder."
+    ),
 )
 def unexpected_sample(traces: Traces) -> Result:
     return _result(traces, ("zero-advantage", "discarded", "never-allocated"))

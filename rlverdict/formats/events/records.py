@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import sys
 from array import array
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from pyroaring import BitMap
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import events as ev
+from rlverdict.formats.events import recorded
+from rlverdict.formats.events.fields import Count, Hashes, Head, Id, Index, digest
 from rlverdict.formats.json_text import typed
 from rlverdict.formats.metrics.rows import numbers
 from rlverdict.words import shorten
-
-Id = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
-Index = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
-Head = tuple[str, int, float, ev.Source, int | None, int | None]
 
 
 class _Source(msgspec.Struct):
@@ -60,14 +56,8 @@ class _StepEnd(msgspec.Struct):
     cell_outcomes: dict[Count, str | list[str]]
 
 
-class _State(msgspec.Struct):
-    param_hashes: dict[str, Any]
-    buffer_hashes: dict[str, Any] = {}
-    optimizer_hashes: list[Any] = []
-
-
 class _Checksum(msgspec.Struct):
-    state: _State
+    state: Hashes
 
 
 class _EngineSnapshot(msgspec.Struct):
@@ -115,7 +105,7 @@ class Reducer:
             time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         except (ValueError, OverflowError):
             raise UnreadableError(f"the timestamp {shorten(head.timestamp, 40)!r} is not ISO 8601") from None
-        if head.rollout_id is None and kind not in ("metric", "inference_engine_weight_checksum"):
+        if head.rollout_id is None and kind not in _OUTSIDE_ROLLOUTS:
             raise UnreadableError(f"the {kind} event has no rollout_id")
         given = head.source
         if given.cell_index is None and kind in _OF_A_CELL:
@@ -186,14 +176,10 @@ def _step_end(head: Head, record: Any) -> ev.StepEnd:
     return ev.StepEnd(*head, tuple((c, (o,) if isinstance(o, str) else tuple(o)) for c, o in outcomes))
 
 
-def _digest(value: object) -> bytes:
-    """Of the value, not of its spelling or the order of its keys."""
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).digest()[:16] if value else b""
-
-
 def _checksum(head: Head, record: Any) -> ev.Checksum:
     state = typed(record, _Checksum).state
-    return ev.Checksum(*head, *map(_digest, (state.param_hashes, state.buffer_hashes, state.optimizer_hashes)))
+    parameters, buffers, optimizer = map(digest, (state.param_hashes, state.buffer_hashes, state.optimizer_hashes))
+    return ev.Checksum(*head, parameters, buffers, optimizer, state.of_weights())
 
 
 def _engine_sync(head: Head, record: Any) -> ev.EngineSync:
@@ -201,7 +187,8 @@ def _engine_sync(head: Head, record: Any) -> ev.EngineSync:
     if body.engine_checksums is None and body.engine_snapshots is None:
         raise UnreadableError("the sync has neither engine_checksums nor engine_snapshots")
     engines = body.engine_checksums or [snapshot.tensor_checksums for snapshot in body.engine_snapshots or ()]
-    return ev.EngineSync(*head, tuple(map(_digest, engines)))
+    is_folded = any(str(next(iter(engine.values()), "")).startswith("fold:") for engine in engines)
+    return ev.EngineSync(*head, tuple(map(digest, engines)), is_folded)
 
 
 def _reconfigure(head: Head, record: Any) -> ev.Reconfigure:
@@ -226,5 +213,7 @@ _REDUCERS: dict[str, Callable[[Head, Any], ev.AnyEvent | None]] = {
     "inference_engine_weight_checksum": _engine_sync,
     "cell_reconfigure": _reconfigure,
     "metric": _metric,
+    **recorded.REDUCERS,
 }
+_OUTSIDE_ROLLOUTS = ("metric", "inference_engine_weight_checksum", *recorded.OUTSIDE_ROLLOUTS)
 _OF_A_CELL = ("train_advantage_computation", "witness_snapshot_param", "train_engine_local_weight_checksum")

@@ -1,0 +1,64 @@
+"""`attach` on real TRL. tests/real/attached.py explains the names."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tests.builders import brief, check
+from tests.test_real import written_by
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("trl")]
+LOST = [("witness.sample-lost", 2)]
+TWINS = ("ddp3+accumulation+sync-ref", "fsdp+lora+checkpointing+resume")
+# A faulty run has no other finding, so it also shows that its algorithm raises no false alarm.
+EXPECTED = {
+    "sparse-logs+evaluation+last-lr-zero": [],
+    **{name: [] for name in TWINS},
+    "unaligned+resume": [],
+    "iterations+resume+attached-late+new-trl": [],
+    "gspo+drop-sample": LOST,
+    "ppo+drop-sample": LOST,
+    "truncation+drop-row": LOST,
+    "kl+drop-sample": LOST,
+    "rloo+kl+drop-sample": LOST,
+    "fsdp+drop-sample": LOST,
+    "accumulation+early-zero-grad": LOST,
+    "ddp+drift": [("weights.replica-mismatch", 2)],
+    "resume+optimizer-lost": [("weights.resume-mismatch", 6)],
+    "foreign-rows": [("witness.recorder-failed", 2)],
+}
+
+
+@pytest.fixture(scope="module")
+def trials(tmp_path_factory):
+    return written_by("attached.py", tmp_path_factory.mktemp("attached"), *EXPECTED, *(f"{n}+plain" for n in TWINS))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_run_gets_its_verdict_from_all_six_checks(trials, name):
+    verdict = check(trials / name)
+    assert brief(verdict) == EXPECTED[name]
+    assert "skipped" not in {each.status for each in verdict.checks.values()}
+
+
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [
+        ("gspo+drop-sample", "masks or clips"),
+        ("ppo+drop-sample", "masks or clips"),
+        ("truncation+drop-row", "masks or clips"),
+        ("kl+drop-sample", "KL or entropy"),
+        ("iterations+resume+attached-late+new-trl", "this is 1.99.0"),
+    ],
+)
+def test_what_was_excused_or_untested_is_said(trials, name, note):
+    assert any(note in each for each in check(trials / name).checks["witness"].notes)
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_the_checkpoints_are_the_same_without_it(trials, name):
+    folders = [trials / each / "checkpoint-12" for each in (name, f"{name}+plain")]
+    ours, plain = (load_file(next(folder.glob("*model.safetensors"))) for folder in folders)
+    assert ours.keys() == plain.keys() and all(torch.equal(ours[key], plain[key]) for key in plain)
+    ours, plain = (torch.load(next(folder.glob("optimizer.*")))["state"].keys() for folder in folders)
+    assert ours == plain
