@@ -10,7 +10,19 @@ from pathlib import Path
 
 from tests import services
 
-NAMES = ("events", "growth", "download", "tensors", "metrics", "samples", "service", "recorder", "band", "dumps")
+NAMES = (
+    "events",
+    "growth",
+    "live",
+    "download",
+    "tensors",
+    "metrics",
+    "samples",
+    "service",
+    "recorder",
+    "band",
+    "dumps",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"No benchmark is named {', '.join(sorted(unknown))}. There are: {', '.join(NAMES)}.")

@@ -1,4 +1,4 @@
-"""Create the automation that posts each failed verdict to a chat webhook, as {"text": ...}.
+"""Create the automation that posts each failed verdict, live error and stalled job to a chat webhook, as {"text": ...}.
 
 PREFECT_API_URL=... ALERT_WEBHOOK_URL=... python deployments/alert_on_fail.py
 """
@@ -21,11 +21,12 @@ def main() -> None:
     )
     notification = SendNotification(
         block_document_id=webhook.save(NAME, overwrite=True),
-        subject="FAIL {{ event.payload.trial }}",
+        subject="{{ 'STALLED' if event.event.endswith('stalled') else 'FAIL' }} {{ event.payload.trial }}",
         body="{{ event.payload.headline }}\n{{ event.payload.report }}",
     )
     # Add rlverdict.verdict.inconclusive to hear of those too.
-    trigger = EventTrigger(expect={"rlverdict.verdict.fail"}, match={"prefect.resource.id": "rlverdict.trial.*"})
+    events = {"rlverdict.verdict.fail", "rlverdict.live.fail", "rlverdict.live.stalled"}
+    trigger = EventTrigger(expect=events, match={"prefect.resource.id": "rlverdict.trial.*"})
     with suppress(ValueError):  # there is none yet
         Automation.read(name=NAME).delete()
     Automation(name=NAME, trigger=trigger, actions=[notification]).create()

@@ -147,6 +147,19 @@ class Trial(_Model):
     """When the newest input was written, in seconds since 1970."""
 
 
+class Progress(_Model):
+    """How far a running trial has been judged."""
+
+    rollout: int | None = None
+    step: int | None = None
+    pending: list[str] = Field(default_factory=list)
+    """What is written only in part, and is not judged yet."""
+
+    def __str__(self) -> str:
+        places = [f"{name} {at}" for name, at in (("rollout", self.rollout), ("step", self.step)) if at is not None]
+        return f"judged up to {places[0]}" if places else "no step is judged yet"
+
+
 class Verdict(_Model):
     """Whether a trial can be trusted and, if not, what broke first."""
 
@@ -172,6 +185,10 @@ class Verdict(_Model):
     trial_fingerprint: str = ""
     """Of the trial's own inputs."""
     tool_version: str = ""
+    live: bool = False
+    """True if the job was still running. Such a verdict is stored as live.json, and is not the last word."""
+    progress: Progress | None = None
+    """Set in a live verdict."""
 
     @property
     def exit_code(self) -> int:
@@ -191,7 +208,7 @@ class Verdict(_Model):
         passed = ", ".join(name for name, check in self.checks.items() if check.status == "pass")
         if any(finding.waived for finding in self.findings):
             return f"No rule is broken, apart from waived findings. Passed: {passed or 'none'}."
-        return f"No rule is broken in the checks that had evidence: {passed}."
+        return f"No rule is broken{' so far' * self.live} in the checks that had evidence: {passed}."
 
 
 def status_of(findings: Iterable[Finding]) -> Status:

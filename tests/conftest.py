@@ -1,6 +1,9 @@
+import json
 import os
 import tempfile
+import threading
 import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -93,3 +96,19 @@ def browser():
         pytest.skip("no chromium on the PATH")
     with services.chromium() as opened:
         yield opened
+
+
+@pytest.fixture
+def webhook():
+    posts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook", posts
+        server.shutdown()

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import brief, check, jsonl, rules
+from tests.builders import brief, check, jsonl, rules, write
 from tests.services import REPOSITORY
+from tests.test_live import assert_grows_into_its_verdict
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real")]
 PYTHON = Path(sys.prefix, "real/bin/python")
@@ -55,6 +56,13 @@ def test_a_trackers_file_is_known_under_any_name_and_damage_is_a_gap(tracked, tr
     assert brief(check(trial)) == [("metrics.nonfinite", 31)]
     (trial / "copy of the run").write_bytes(data[: len(data) // 2 + 3])
     assert "input.unreadable" in rules(check(trial))
+
+
+@pytest.mark.parametrize("name", ["*/wandb/*/*.wandb", "*/swanlog/*/*.swanlab"])
+def test_a_trackers_file_is_followed_as_it_grows(tracked, trial, tmp_path, name):
+    source = next(tracked.glob(name))
+    copy = write(tmp_path / "whole" / source.name, source.read_bytes())
+    assert assert_grows_into_its_verdict(copy, trial, 4093) < 1.5
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,11 @@
 """`serve`, a work pool, the completion event and the schedule, end to end."""
 
 import base64
-import json
 import os
 import subprocess
 import sys
-import threading
 import uuid
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
@@ -37,22 +34,6 @@ def completed(**payload):
 def wait_until_ready(process, log):
     eventually(lambda: "Ready." in log.read_text() or process.poll() is not None)
     assert process.poll() is None, log.read_text()
-
-
-@pytest.fixture
-def webhook():
-    posts = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", posts
-        server.shutdown()
 
 
 def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):

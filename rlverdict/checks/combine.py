@@ -22,7 +22,7 @@ _UNPROVEN = "The records that could excuse this are missing, and the policy lets
 
 
 def combine(
-    outcomes: Mapping[str, Outcome], policy: Policy, trial: Trial, any_input: str | None
+    outcomes: Mapping[str, Outcome], policy: Policy, trial: Trial, any_input: str | None, is_live: bool = False
 ) -> tuple[dict[str, CheckSummary], list[Finding]]:
     """The only place where a breach is left out, and only behind a gap that keeps the verdict from being a pass."""
     ruling = _Ruling(policy, trial, any_input)
@@ -36,8 +36,8 @@ def combine(
     # Each check that a file feeds reports its problems.
     findings = list({finding.model_dump_json(): finding for finding in findings}.values())
     findings = with_causes(sorted(findings, key=when), RULES)
-    findings += ruling.apply(_no_evidence(checks, policy))
-    findings += ruling.apply(ruling.unused_waivers())
+    findings += ruling.apply(_no_evidence(checks, policy, is_live))
+    findings += [] if is_live else ruling.apply(ruling.unused_waivers())
     return checks, sorted(_folded(sorted(findings, key=when)), key=when)
 
 
@@ -139,12 +139,12 @@ def _summary(name: str, outcome: Outcome, status: CheckStatus) -> CheckSummary:
     )
 
 
-def _no_evidence(checks: Mapping[str, CheckSummary], policy: Policy) -> list[Finding]:
+def _no_evidence(checks: Mapping[str, CheckSummary], policy: Policy, is_live: bool) -> list[Finding]:
     skipped = [name for name, check in checks.items() if check.status == "skipped"]
-    if required := [name for name in skipped if name in policy.require]:
+    if required := [name for name in skipped if name in policy.require and not is_live]:
         message = f"The policy requires {listed(required)}, but the trial has no evidence for that."
     elif len(skipped) == len(checks):
-        message = "Nothing was checked: the trial has no evidence that any rule applies to."
+        message = f"Nothing was checked: the trial has no evidence that any rule applies to{' yet' * is_live}."
     else:
         return []
     return [inputs.NO_EVIDENCE.finding(Breach(message))]

@@ -28,6 +28,7 @@ LIMIT_UNUSED = Rule(
     matters="You asked for a guarantee that the evidence cannot give.",
     causes="A misspelled metric name, or a trainer that does not log what the limit is about.",
     action="Correct the name, turn the logging on, or remove the limit.",
+    live="at the end",
 )
 AMBIGUOUS = Rule(
     "input.ambiguous",

@@ -8,6 +8,7 @@ import traceback
 from typing import Any
 
 from rlverdict.checks import health, inputs, metrics, samples, versions, weights, witness
+from rlverdict.checks.lasting import until_it_lasts
 from rlverdict.checks.outcome import Contrast, Outcome
 from rlverdict.checks.rule import Check, Rule, Subject
 from rlverdict.errors import RlverdictError, UsageError
@@ -34,10 +35,14 @@ def apply(check: Check[Any], subject: Subject) -> Outcome:
     """A rule that raises costs only itself."""
     facts = check.prepare(subject)
     outcome, holes = check.describe(facts), check.depends_on(facts)
-    for judge in check.judges:
+    is_live = subject.trial.is_live
+    for judge in (judge for judge in check.judges if not (is_live and judge.rule.live == "at the end")):
         try:
             result = judge.apply(facts)
-            outcome.claims += map(judge.rule.claim, result.breaches)
+            must_last = is_live and judge.rule.live == "once it lasts"
+            outcome.claims += map(
+                judge.rule.claim, map(until_it_lasts, result.breaches) if must_last else result.breaches
+            )
         except Exception as error:
             outcome.claims.append(inputs.crash(f"the rule {judge.rule.name}", crash_of(error)))
             outcome.crashed = True

@@ -66,6 +66,8 @@ class Rule:
     action: str
     tuning: str = ""
     fixed: bool = False  # no policy can lower or waive it
+    # In a running trial: "at the end" is not applied yet, and "once it lasts" warns until the breach has lasted.
+    live: Literal["at once", "once it lasts", "at the end"] = "at once"
     shows: Effect | None = None  # in the curves
     explains: tuple[Effect, ...] = ()  # what its breach can cause there
 

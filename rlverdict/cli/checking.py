@@ -38,11 +38,15 @@ def check(request: Request, as_json: bool, without_prefect: bool) -> int:
         refuse_early(request)
     with meter(), checker(without_prefect) as run:
         verdict = run(request)
+    print_verdict(request, verdict, as_json)
+    return verdict.exit_code
+
+
+def print_verdict(request: Request, verdict: Verdict, as_json: bool) -> None:
     if as_json:
         sys.stdout.buffer.write(verdict.model_dump_json(indent=2).encode() + b"\n")
     else:
         show(request, verdict)
-    return verdict.exit_code
 
 
 def refuse_early(request: Request) -> None:

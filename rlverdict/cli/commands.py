@@ -24,6 +24,7 @@ PolicyFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="Default: rlverdict.toml in the trial or its parent.")
 ]
 Baselines = Annotated[list[str] | None, typer.Option(metavar="URL", help="A run to compare with. May be repeated.")]
+Out = Annotated[str | None, typer.Option(metavar="URL", help="Default: TRIAL/rlverdict.")]
 Direct = Annotated[bool, typer.Option("--direct", help="Run in this process, without Prefect.")]
 Quiet = Annotated[
     float, typer.Option(min=0, metavar="SECONDS", help="A trial without _SUCCESS is finished after this long.")
@@ -51,15 +52,46 @@ def check(
     trial: Trial,
     baseline: Baselines = None,
     policy: PolicyFile = None,
-    out: Annotated[str | None, typer.Option(metavar="URL", help="Default: TRIAL/rlverdict.")] = None,
+    out: Out = None,
     json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON, and nothing else.")] = False,
     direct: Direct = False,
+    live: Annotated[bool, typer.Option("--live", help="The job is still running: judge what has settled.")] = False,
 ) -> None:
     """Check a trial and publish its verdict."""
     from rlverdict.cli import checking
     from rlverdict.plan.request import Request
 
-    raise typer.Exit(checking.check(Request.of(trial, baseline, policy, out), json, direct))
+    request = Request.of(trial, baseline, policy, out)
+    if live:
+        from rlverdict.cli.watching import check_live
+
+        raise typer.Exit(check_live(request, json, direct))
+    raise typer.Exit(checking.check(request, json, direct))
+
+
+@app.command()
+def watch(
+    trial: Trial,
+    baseline: Baselines = None,
+    policy: PolicyFile = None,
+    out: Out = None,
+    interval: Annotated[float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="Between polls.")] = 60,
+    on_fail: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND",
+            help="A shell command to run once at the first error."
+            " It gets RLVERDICT_TRIAL, _RULE, _STEP, _HEADLINE and _REPORT in its environment.",
+        ),
+    ] = None,
+    quiet_period: Quiet = QUIET_SECONDS,
+    direct: Direct = False,
+) -> None:
+    """Check a running trial again and again, until its first error or its end."""
+    from rlverdict.cli import watching
+    from rlverdict.plan.request import Request
+
+    raise typer.Exit(watching.watch(Request.of(trial, baseline, policy, out), interval, quiet_period, on_fail, direct))
 
 
 @app.command()
@@ -106,13 +138,22 @@ def serve(
     name: Annotated[
         str, typer.Option(metavar="TEXT", help="Of the deployments; one for each root on a server.")
     ] = "serve",
+    watch: Annotated[
+        float | None, typer.Option(min=1, metavar="SECONDS", help="Also judge running trials, at this interval.")
+    ] = None,
+    watch_limit: Annotated[int, typer.Option(min=1, metavar="N", help="Running trials to follow at once.")] = 16,
+    stalled_after: Annotated[
+        float,
+        typer.Option(min=1, metavar="SECONDS", help="A watched job that writes nothing for so long is announced."),
+    ] = 1800,
 ) -> None:
     """Check trials as their jobs finish, and on a schedule."""
     from rlverdict.operate.serve import serve
     from rlverdict.operate.service import Service
     from rlverdict.store.locations import normal
 
-    serve(Service(normal(root), policy and normal(policy), interval, quiet_period, concurrency, name), host, port)
+    sweeping = (normal(root), policy and normal(policy), interval, quiet_period, concurrency, name)
+    serve(Service(*sweeping, watch, watch_limit, stalled_after), host, port)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -58,6 +58,10 @@ class Curve:
     is_rounded: bool = False  # to fixed decimals, so a small value may show as 0
     is_summary: bool = False  # of one job, at its end
     on_main_axis: bool = True
+
+    def until(self, step: int) -> Curve:
+        parts = (part.only(part.steps <= step) for part in self.parts)
+        return replace(self, parts=[part for part in parts if len(part.steps)])
 
     @cached_property
     def _chosen(self) -> Integers | slice:

@@ -69,6 +69,7 @@ class History:
     events: list[Event]
     rollouts: dict[int, Rollout]  # in ascending order
     restarts: list[Restart]
+    in_flight: range = range(0)  # the rollouts of a running job that are left out
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -19,6 +19,7 @@ from rlverdict.evidence.metric_holes import metric_holes
 from rlverdict.evidence.sample_store import SampleStore
 from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
 from rlverdict.evidence.segments import segments
+from rlverdict.evidence.settling import settled
 from rlverdict.trainers.roles import Naming
 from rlverdict.verdict import Citation
 
@@ -31,6 +32,7 @@ class Run:
     scans: Sequence[Scan]
     baseline: str | None = None  # the URL, if this run is a baseline
     naming: Naming = field(default_factory=Naming)
+    is_live: bool = False  # its job is still writing, so only what has settled counts
 
     def paths(self, kind: Kind) -> list[str]:
         return sorted(file.path for scan in self.scans for file in scan.files if file.kind == kind)
@@ -54,7 +56,8 @@ class Run:
 
     @cached_property
     def logs(self) -> list[History]:
-        return histories(event for scan in self.scans for event in scan.events)
+        logs = histories(event for scan in self.scans for event in scan.events)
+        return list(map(settled, logs)) if self.is_live else logs
 
     def tables(self) -> Tables:
         return Tables(event for scan in self.scans for event in scan.events)
@@ -105,7 +108,7 @@ class Run:
     def samples(self) -> SampleStore:
         tables = [table for scan in self.scans for table in scan.samples]
         reached = self._last_rollout_of_a_rerun() if tables else None
-        return SampleStore(tables, None if reached is None else reached + 1)
+        return SampleStore(tables, None if reached is None else reached + 1, self.is_live)
 
     @property
     def config(self) -> TrainerConfig | None:

@@ -38,6 +38,7 @@ class Batch(NamedTuple):
 class SampleStore:
     tables: Sequence[bytes]
     last_step: int | None = None  # beyond it, files are left over from a job that came further than the last
+    is_growing: bool = False  # so the newest step may be there only in part
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         steps: list[int] = []
@@ -73,6 +74,9 @@ class SampleStore:
         batches = {batch for batch in self._sizes if batch not in self.superseded}
         if self.last_step is not None:
             batches = {batch for batch in batches if batch.step <= self.last_step}
+        if self.is_growing:
+            newest = max((batch.step for batch in batches), default=NO_STEP)
+            batches = {batch for batch in batches if batch.step < newest}
         covered = {(batch.source, batch.eval, batch.step) for batch in batches}
         has_train_data = any(batch.source == "train_data" for batch in batches)
         return {

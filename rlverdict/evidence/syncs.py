@@ -27,8 +27,11 @@ def syncs_of(log: History) -> list[EngineSync]:
     for of_ranks in parts.values():
         first = min(of_ranks, key=lambda sync: _order(sync.source))
         engines = {sync.source: sync.engines for sync in of_ranks}
-        if first.rollout in log.rollouts and first.rollout not in job_ends:
-            engines = {each.source: (b"",) for each in log.rollouts[first.rollout or 0].of(Checksum)} | engines
+        due = log.rollouts[first.rollout or 0].of(Checksum) if first.rollout in log.rollouts else []
+        if missing := {checksum.source for checksum in due} - engines.keys():
+            if first.rollout in job_ends:  # the job stopped, or still is, in the middle of it
+                continue
+            engines |= dict.fromkeys(missing, (b"",))
         joined = tuple(engine for source in sorted(engines, key=_order) for engine in engines[source])
         whole.append(msgspec.structs.replace(first, engines=joined, is_folded=any(sync.is_folded for sync in of_ranks)))
     return sorted((sync for sync in whole if any(sync.engines)), key=lambda sync: sync.time)

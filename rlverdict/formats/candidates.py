@@ -41,13 +41,13 @@ def is_candidate(entry: Entry) -> bool:
 
 def scan(entries: Sequence[Entry], open_each: Open, wanted: Collection[tuple[str, int]] = ()) -> Scan:
     reading = Reading(Scan("other"), wanted=wanted)
-    for entry, form in _recognised(entries, open_each, reading):
+    for entry, form in recognised(entries, open_each, reading):
         _read(form, entry, open_each, reading)
     reading.flush()
     return reading.scan
 
 
-def _recognised(entries: Sequence[Entry], open_each: Open, reading: Reading) -> list[tuple[Entry, registry.Format]]:
+def recognised(entries: Sequence[Entry], open_each: Open, reading: Reading) -> list[tuple[Entry, registry.Format]]:
     crowds: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         crowds[entry.path if _LOG.search(entry.path) else _NUMBERED.sub("#", entry.path)].append(entry)
@@ -91,13 +91,17 @@ def _read(form: registry.Format, entry: Entry, open_each: Open, reading: Reading
         # A monitor's log may grow for ever, and that is no matter if it holds nothing for us.
         if not was_read or not form.is_generic or scan.metric_files[files:]:
             raise
-    if not form.is_generic:
-        return
-    if any(map(_holds_a_training, scan.metric_files[files:])):
-        for file in scan.metric_files[files:]:
-            _mark_an_evaluation(file)
-    elif scan.metric_files[files:] or not scan.problems[problems:]:
+    if form.is_generic and not is_evidence(scan.metric_files[files:], bool(scan.problems[problems:])):
         reading.forget(entry.path)
+
+
+def is_evidence(files: list[MetricFile], has_problems: bool) -> bool:
+    """Of what was read from one file of a generic format. It renames the metrics of an evaluation's file."""
+    if not any(map(_holds_a_training, files)):
+        return has_problems and not files
+    for file in files:
+        _mark_an_evaluation(file)
+    return True
 
 
 def _holds_a_training(file: MetricFile) -> bool:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import copy
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.scan import Kind, Problem, Scan
+from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan
 from rlverdict.evidence.version_records import VersionRecord, pack
 from rlverdict.formats.samples.collector import Collector
 
+T = TypeVar("T")
 _RECORDS_IN_A_TABLE = 50_000
+
+
+class Finishable(Protocol):
+    def finish(self, path: str, reading: Reading, has_lines: bool) -> MetricFile: ...
 
 
 @dataclass
@@ -24,12 +31,28 @@ class Reading:
     is_named: bool = False  # the user says that these files are evidence, so one that is not is an error
     wanted: Collection[tuple[str, int]] = ()  # path and row of the samples to quote
     kind: Kind = "metrics"  # of the file that is being read
+    is_growing: bool = False  # it is of one file, which is read part by part
+    passing_problems: list[Problem] = field(default_factory=list)  # which a later part of it may mend
+    _kept: Any = None
     _versions: list[VersionRecord] = field(default_factory=list)
     _first_problem: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def samples(self) -> Collector:
         return Collector(self.scan, self.wanted)
+
+    def state(self, new: Callable[[], T]) -> T:
+        """What a reader remembers of a file. For each later part of a growing one, it is the same object."""
+        if self._kept is None or not self.is_growing:
+            state = new()
+            self._kept = state if self.is_growing else None
+            return state
+        kept: T = self._kept
+        return kept
+
+    def to_finish(self, state: T) -> T:
+        """Finishing uses a state up, so a growing file's is copied."""
+        return copy.deepcopy(state) if self.is_growing else state
 
     def unreadable(self, path: str, line: int | None, cause: str) -> int:
         """Note a problem, and return how many the file has had."""
@@ -40,6 +63,12 @@ class Reading:
         else:
             problems[place] = msgspec.structs.replace(problems[place], count=problems[place].count + 1)
         return problems[place].count
+
+    def add_rows(self, rows: Finishable, path: str, has_lines: bool = True) -> None:
+        """What only the whole file shows is noted afresh for each part of a growing one."""
+        problems = Reading(Scan(self.scan.kind), kind=self.kind) if self.is_growing else self
+        self.scan.metric_files.append(self.to_finish(rows).finish(path, problems, has_lines))
+        self.passing_problems = problems.scan.problems if self.is_growing else []
 
     def forget(self, path: str) -> None:
         """The file that was read last turned out to be something else."""

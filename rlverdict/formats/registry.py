@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
@@ -26,6 +26,7 @@ class Format:
     endings: tuple[str, ...] = ()  # what selects it for a file that the user names, if its content does not
     by_content: bool = True  # the module has recognises(path, head) too
     is_generic: bool = False  # any program may write it, so it counts only if it turns out to hold a training's curves
+    framing: Literal["lines", "TFRecord", "LevelDB"] | None = None  # set if its reader can go on as the file grows
 
     @property
     def reader(self) -> Any:
@@ -33,7 +34,7 @@ class Format:
 
 
 FORMATS = (
-    Format("event log", "events", "events.log", ("**/events/**/*.jsonl",)),
+    Format("event log", "events", "events.log", ("**/events/**/*.jsonl",), framing="lines"),
     Format(
         "trajectory tensors",
         "trajectories",
@@ -83,11 +84,19 @@ FORMATS = (
         "metrics",
         "metrics.json_lines",
         ("**/metrics.jsonl", "**/wandb-history.jsonl", "**/experiment_log.jsonl"),
+        framing="lines",
         is_generic=True,
     ),
-    Format("TensorBoard", "metrics", "metrics.tensorboard", ("**/events.out.tfevents.*",), ("**/*tfevents*",)),
-    Format("W&B", "metrics", "metrics.wandb", ("**/*.wandb",)),
-    Format("SwanLab", "metrics", "metrics.swanlab", ("**/run-*.swanlab",)),
+    Format(
+        "TensorBoard",
+        "metrics",
+        "metrics.tensorboard",
+        ("**/events.out.tfevents.*",),
+        ("**/*tfevents*",),
+        framing="TFRecord",
+    ),
+    Format("W&B", "metrics", "metrics.wandb", ("**/*.wandb",), framing="LevelDB"),
+    Format("SwanLab", "metrics", "metrics.swanlab", ("**/run-*.swanlab",), framing="LevelDB"),
     Format("MLflow database", "metrics", "metrics.mlflow_database", ("**/mlflow.db",)),
     Format("MLflow files", "metrics", "metrics.mlflow_files", (f"**/mlruns/*/{'?' * 32}/metrics/**",)),
     Format(
@@ -106,7 +115,7 @@ FORMATS = (
         ("**/*.csv", "**/*.tsv", "**/*.txt"),
         is_generic=True,
     ),
-    Format("console log", "metrics", "metrics.console", (), is_generic=True),
+    Format("console log", "metrics", "metrics.console", (), is_generic=True, framing="lines"),
 )
 
 
@@ -158,10 +167,13 @@ def scan(kind: Kind, blobs: Iterable[Blob], is_named: bool = True, wanted: Colle
     return reading.scan
 
 
-def read(form: Format, blob: Blob, reading: Reading) -> None:
+def read(form: Format, blob: Blob, reading: Reading) -> bool:
+    """Returns whether the reader came to the end."""
     reading.kind = form.kind
     reading.scan.files.append(ReadFile(blob.path, form.kind, form.name))
     try:
         form.reader.read(blob, reading)
     except UnreadableError as error:
         reading.unreadable(blob.path, error.line, str(error))
+        return False
+    return True

@@ -12,6 +12,7 @@ from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.store import Blob
 
+_GZIP = b"\x1f\x8b"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -27,7 +28,22 @@ bytes(30 * limits.MIB)
 def content(blob: Blob) -> Iterator[bytes]:
     """The file's bytes, decompressed if they are gzip."""
     head, chunks = peek(blob.chunks)
-    return _gunzip(chunks) if head.startswith(b"\x1f\x8b") else chunks
+    return _gunzip(chunks) if head.startswith(_GZIP) and not blob.start else chunks
+
+
+def is_plain(head: bytes) -> bool:
+    """Whether a later part of such a file can be read without what comes before."""
+    return not head.startswith((_GZIP, *(mark for mark, _ in _MARKS)))
+
+
+def whole_lines(data: bytes, start: int) -> tuple[int, int]:
+    """How many bytes and lines of `data` are complete."""
+    end, count = 0, 0
+    if len(data) < 4096 or data.find(b"\n", 0, 4096) >= 0:
+        return data.rfind(b"\n") + 1, data.count(b"\n")
+    while (found := data.find(b"\n", end)) >= 0:  # several times as fast as counting, where lines are long
+        end, count = found + 1, count + 1
+    return end, count
 
 
 def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -64,7 +80,7 @@ def decoded(data: bytes) -> str:
 
 def lines(blob: Blob) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number. A carriage return at its end is left to the parser."""
-    number, size = 1, 0
+    number, size = blob.before + 1, 0
     parts: list[bytes | memoryview] = []
     for chunk in utf8(content(blob)):
         if not parts and chunk.isspace():

@@ -47,7 +47,7 @@ class _Watch:
             raise _StoppedError
         for name, (process, log) in self.children.items():
             if process.poll() is not None:
-                raise RlverdictError(f"Prefect's {name} stopped with exit code {process.returncode}; see {log}.")
+                raise RlverdictError(f"The {name} stopped with exit code {process.returncode}; see {log}.")
 
 
 def serve(service: Service, host: str, port: int) -> None:
@@ -60,6 +60,12 @@ def serve(service: Service, host: str, port: int) -> None:
         else:
             api = _start_server(stack, watch, environment, host, port)
         _start_runner(stack, watch, environment | {"PREFECT_API_URL": api}, service)
+        if service.watch_seconds:
+            command, log = ["rlverdict.operate.watcher", json.dumps(asdict(service))], log_file("watcher")
+            watch.children["watcher"] = (
+                stack.enter_context(child(command, environment | {"PREFECT_API_URL": api}, log)),
+                log,
+            )
         lines = (
             f"Watching {service.root}: on each job's completion, now, and every {service.interval:g} s.",
             f"UI:    {settings.prefect_setting('PREFECT_UI_URL') or api.removesuffix('/api')}",

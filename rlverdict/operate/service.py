@@ -13,3 +13,6 @@ class Service:
     quiet_seconds: float
     concurrency: int
     name: str
+    watch_seconds: float | None = None
+    watch_limit: int = 16
+    stalled_seconds: float = 1800

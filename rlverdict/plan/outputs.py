@@ -12,10 +12,11 @@ from rlverdict.store import Entry, locations
 from rlverdict.store.view import View
 
 OUT_FOLDER = "rlverdict"
+LIVE, ANNOUNCED = "live.json", "announced.json"
 MANIFEST, SAMPLES_TABLE = "dump.json", "samples.parquet"
 TRAIN_TABLE, EVAL_TABLE = "train_samples.parquet", "eval_samples.parquet"
 DUMP_FILE = re.compile(r"rollout/-?\d+/[^/]+\.jsonl|(?:train_|eval_)?samples\.parquet")
-_OUTPUT = re.compile(rf"{DUMP_FILE.pattern}|dump\.json|verdict\.json|report\.html|junit\.xml")
+_OUTPUT = re.compile(rf"{DUMP_FILE.pattern}|(dump|verdict|live|announced)\.json|report\.html|junit\.xml")
 
 
 def out_of(request: Request) -> str:

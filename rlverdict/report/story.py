@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from rlverdict.checks.rule import Rule
 from rlverdict.checks.timeline import place, timeline
-from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Quote, Verdict
-from rlverdict.words import counted
+from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Progress, Quote, Verdict
+from rlverdict.words import counted, listed
 
 # Each state has its own sign, so that none depends on colour.
 SIGNS = {
@@ -18,6 +18,7 @@ SIGNS = {
     "pass": "✓",
     "incident": "·",
 }
+_LIVE = {"at the end": "It is not applied.", "once it lasts": "It only warns until it has lasted."}
 
 
 class Entry(NamedTuple):
@@ -77,6 +78,15 @@ def roles(verdict: Verdict) -> dict[str, list[str]]:
     return found
 
 
+def status(verdict: Verdict) -> str:
+    return f"RUNNING, {verdict.status} so far" if verdict.live else verdict.status.upper()
+
+
+def running(progress: Progress) -> str:
+    pending = f" Pending: {listed(progress.pending, 3)}." if progress.pending else ""
+    return f"The job was still running: {progress}.{pending}"
+
+
 def title(verdict: Verdict) -> str:
     return "/".join(filter(None, (verdict.trial.experiment, verdict.trial.name)))
 
@@ -91,4 +101,5 @@ def explanation(rule: Rule) -> list[tuple[str, str]]:
         ("Usual causes", rule.causes),
         ("What to do", rule.action),
         ("How to tune it", rule.tuning or general),
+        *([("While the job runs", _LIVE[rule.live])] if rule.live in _LIVE else []),
     ]

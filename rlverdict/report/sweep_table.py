@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from rlverdict.errors import RlverdictError
-from rlverdict.verdict import EXIT_CODES
+from rlverdict.verdict import EXIT_CODES, Status
 from rlverdict.words import counted, natural
 
 RowStatus = Literal["broken", "fail", "inconclusive", "pass", "running"]
@@ -20,6 +20,7 @@ class Row(msgspec.Struct, frozen=True):
     status: RowStatus  # broken: no verdict could be given
     headline: str
     checked: bool = False  # by this sweep
+    so_far: Status | None = None  # of a running trial that is watched
 
     @property
     def has_verdict(self) -> bool:
@@ -32,7 +33,10 @@ class SweepTable(msgspec.Struct, frozen=True):
 
     @property
     def worst_first(self) -> list[Row]:
-        return sorted(self.rows, key=lambda row: (_WORST_FIRST.index(row.status), natural(row.trial)))
+        """A running trial that has failed can still be stopped, so it leads."""
+        return sorted(
+            self.rows, key=lambda row: (row.so_far != "fail", _WORST_FIRST.index(row.status), natural(row.trial))
+        )
 
     @property
     def finished(self) -> list[Row]:

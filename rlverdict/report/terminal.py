@@ -35,8 +35,10 @@ def _line(console: Console, text: Text) -> None:
 
 def show_verdict(verdict: Verdict, report: str, hints: Iterable[str] = ()) -> None:
     console = Console(highlight=False)
-    _line(console, _marked(verdict.status, verdict.status.upper(), "bold") + _text(f"  {story.title(verdict)}", "bold"))
+    _line(console, _marked(verdict.status, story.status(verdict), "bold") + _text(f"  {story.title(verdict)}", "bold"))
     _line(console, _text(verdict.headline))
+    if verdict.progress:
+        _line(console, _text(story.running(verdict.progress), "dim"))
     entries, cut = story.entries(verdict, _ENTRIES)
     if entries:
         console.print("\nIn order:", style="bold")

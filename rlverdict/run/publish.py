@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from rlverdict.errors import InputsChangedError, StoreError, UnreadableError, WriteConflictError
-from rlverdict.plan.outputs import is_default
+from rlverdict.plan.outputs import LIVE, is_default
 from rlverdict.plan.plan import Plan, make_plan
 from rlverdict.plan.stored import VERDICT_BYTES
 from rlverdict.report import html, junit
@@ -19,6 +20,7 @@ _MARKS = {
     "report.html": (b"<footer>rlverdict ",),
     "junit.xml": (b'<testsuites name="rlverdict"',),
     "verdict.json": (b'"schema_version"', b'"trial_fingerprint"'),
+    LIVE: (b'"schema_version"', b'"live": true'),
 }
 
 
@@ -46,12 +48,18 @@ def publish(plan: Plan, conclusion: Conclusion) -> None:
     return _replace(plan, conclusion, files)
 
 
-def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> None:
-    store = store_for(plan.out)
-    before = {name: store.stat(locations.join(plan.out, name)) for name in files}
+def noted(out: str, names: Iterable[str]) -> dict[str, Entry | None]:
+    """The outputs as they are now. Refuses to go on if one of them is somebody else's file."""
+    before = {name: store_for(out).stat(locations.join(out, name)) for name in names}
     for name, entry in before.items():
-        if entry and not is_default(plan.out) and not _is_ours(plan.out, entry):
-            raise not_ours(locations.join(plan.out, name))
+        if entry and not is_default(out) and not _is_ours(out, entry):
+            raise not_ours(locations.join(out, name))
+    return before
+
+
+def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> None:
+    store, before = store_for(plan.out), noted(plan.out, files)
+    live = store.stat(locations.join(plan.out, LIVE))
     confirm(plan, conclusion)
     for name, content in files.items():
         entry = before[name]
@@ -61,6 +69,8 @@ def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> None:
             if type(error) is StoreError and plan.request.out is None and plan.request.root is None:
                 raise StoreError(f"{error} If the trial is read-only, give another folder with --out.") from None
             raise
+    if live and _is_ours(plan.out, live):
+        store.remove(locations.join(plan.out, LIVE))
 
 
 def _is_ours(out: str, entry: Entry) -> bool:

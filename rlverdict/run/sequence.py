@@ -42,7 +42,7 @@ def check(request: Request, steps: Steps) -> Verdict:
             assignment.check: result if isinstance(result, Outcome) else work.failed_check(assignment, result)
             for (assignment, _), result in zip(calls, steps.judge(calls), strict=True)
         }
-        outcomes["samples"] = _quoted(plan, quotes.worth_showing(outcomes), steps)
+        outcomes["samples"] = quoted(plan, quotes.worth_showing(outcomes), steps)
         conclusion = steps.conclude(plan, outcomes, work.what_was_read(plan, scans))
         order = dump.Order.of(plan)
         steps.dump(order, [scans[unit.key] for unit in order.all_units])
@@ -52,7 +52,7 @@ def check(request: Request, steps: Steps) -> Verdict:
     return until_stable(round_)
 
 
-def _quoted(plan: Plan, outcome: Outcome, steps: Steps) -> Outcome:
+def quoted(plan: Plan, outcome: Outcome, steps: Steps) -> Outcome:
     units = quotes.units(plan.trial, quotes.places(outcome)) if plan.policy.samples.quote else []
     return quotes.with_text(outcome, quotes.excerpts(read(units, steps).values())) if units else outcome
 

@@ -25,7 +25,7 @@ from rlverdict.run import progress
 from rlverdict.store import Blob, Entry, store_for
 from rlverdict.store.digest import digest
 from rlverdict.trainers.roles import Naming
-from rlverdict.verdict import Input, Verdict, status_of
+from rlverdict.verdict import Input, Progress, Verdict, status_of
 from rlverdict.words import listed, natural
 
 _PATHS = 20
@@ -57,9 +57,9 @@ class Conclusion(msgspec.Struct, frozen=True):
     passed_over: frozenset[tuple[str, str]]
 
 
-def scan(unit: Unit) -> Scan:
+def scan(unit: Unit, opener: candidates.Open | None = None) -> Scan:
     def open_each(entries: Iterable[Entry]) -> Iterator[Blob]:
-        for blob in store_for(unit.folder).open_each(unit.folder, entries):
+        for blob in opener(entries) if opener else store_for(unit.folder).open_each(unit.folder, entries):
             yield replace(blob, chunks=progress.counting(blob.chunks))
 
     wanted = [(unit.entries[0].path, row) for row in unit.wanted]
@@ -113,13 +113,13 @@ def what_was_read(plan: Plan, scans: Mapping[str, Scan]) -> Read:
     for unit in (unit for unit in plan.units if unit.kind == "other"):
         used = {file.path for file in scans[unit.key].files} | {problem.path for problem in scans[unit.key].problems}
         passed_over += [(unit.folder, entry.path) for entry in unit.entries if entry.path not in used]
-    return Read(_inputs(plan, scans), frozenset(passed_over))
+    return Read(inputs_of(plan, [scans[unit.key] for unit in plan.trial.units]), frozenset(passed_over))
 
 
-def _inputs(plan: Plan, scans: Mapping[str, Scan]) -> list[Input]:
+def inputs_of(plan: Plan, scans: Iterable[Scan]) -> list[Input]:
     by_format: dict[str, list[str]] = defaultdict(list)
-    for unit in plan.trial.units:
-        for file in scans[unit.key].files:
+    for scan in scans:
+        for file in scan.files:
             by_format[file.format].append(file.path)
     read = [
         Input(format=name, paths=sorted(paths, key=natural)[:_PATHS], count=len(paths))
@@ -138,10 +138,11 @@ def _with_path_notes(plan: Plan, check: str, outcome: Outcome) -> Outcome:
     return outcome.model_copy(update={"notes": [*notes, *outcome.notes]})
 
 
-def conclude(plan: Plan, outcomes: Mapping[str, Outcome], read: Read) -> Conclusion:
+def conclude(plan: Plan, outcomes: Mapping[str, Outcome], read: Read, so_far: Progress | None = None) -> Conclusion:
+    """With `so_far`, the verdict is a live one."""
     ordered = {name: _with_path_notes(plan, name, outcomes[name]) for name in registry.CHECKS}
     any_input = next((each.paths[0] for each in read.inputs if not each.left_aside), None)
-    checks, findings = combine(ordered, plan.policy, plan.subject, any_input)
+    checks, findings = combine(ordered, plan.policy, plan.subject, any_input, is_live=so_far is not None)
     verdict = Verdict(
         status=status_of(findings),
         trial=plan.subject,
@@ -159,6 +160,8 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome], read: Read) -> Conclus
         fingerprint=plan.fingerprint,
         trial_fingerprint=plan.trial.fingerprint,
         tool_version=__version__,
+        live=so_far is not None,
+        progress=so_far,
     )
     figures = [outcome.figures for outcome in ordered.values()]
     merged = {name: [item for each in figures for item in getattr(each, name)] for name in Figures.model_fields}

@@ -23,10 +23,15 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     modified: float
     obstacle: str | None = None  # why it cannot be read: it may then be a folder or a link
     foreign: str | None = None  # of a link that was not followed: why it is not part of the folder
+    start: int = 0  # where reading begins; it ends at `size`
 
     def head(self, size: int) -> Entry:
         """Its first bytes, of whichever version is there: a file that is no evidence may go on growing."""
         return Entry(self.path, min(size, self.size), ANY_VERSION, self.modified, self.obstacle)
+
+    def part(self, start: int, end: int) -> Entry:
+        """Of whichever version is there: a file that grows keeps the bytes that it has."""
+        return Entry(self.path, end, ANY_VERSION, self.modified, self.obstacle, start=start)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Blob:
     size: int
     chunks: Iterator[bytes]
     local_path: str | None = None
+    start: int = 0  # of a part of a file: the bytes before it,
+    before: int = 0  # and the lines or records in those
 
 
 def is_hidden(path: str) -> bool:

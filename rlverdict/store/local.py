@@ -41,7 +41,7 @@ class LocalStore(Store):
             if entry.obstacle:
                 yield Blob(entry.path, 0, _refuse(entry.obstacle))
                 continue
-            yield Blob(entry.path, entry.size, _chunks(path, entry.size), path)
+            yield Blob(entry.path, entry.size, _chunks(path, entry.start, entry.size - entry.start), path)
             if entry.version != ANY_VERSION and ((now := self.stat(path)) is None or now.version != entry.version):
                 raise InputsChangedError(f"{path} changed while it was being read.")
 
@@ -117,10 +117,11 @@ def _obstacle(path: str, why: str) -> Entry:
     return Entry(path, 0, why, 0.0, obstacle=why)
 
 
-def _chunks(path: str, size: int) -> Iterator[bytes]:
+def _chunks(path: str, start: int, size: int) -> Iterator[bytes]:
     with _reporting("read", path):
         try:
             with open(path, "rb", buffering=0) as file:
+                file.seek(start)
                 while size > 0 and (chunk := file.read(min(size, _CHUNK))):
                     size -= len(chunk)
                     yield chunk

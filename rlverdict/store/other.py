@@ -45,7 +45,7 @@ class FsspecStore(Store):
     def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
         for entry in entries:
             url = locations.join(folder, entry.path)
-            yield Blob(entry.path, entry.size, _chunks(url, entry.size))
+            yield Blob(entry.path, entry.size, _chunks(url, entry.start, entry.size - entry.start))
             if entry.version != ANY_VERSION and ((now := self.stat(url)) is None or now.version != entry.version):
                 raise InputsChangedError(f"{url} changed while it was being read.")
 
@@ -70,8 +70,9 @@ def _entry(path: str, info: dict[str, Any]) -> Entry:
     return Entry(path, info["size"], str(version), modified)
 
 
-def _chunks(url: str, size: int) -> Iterator[bytes]:
+def _chunks(url: str, start: int, size: int) -> Iterator[bytes]:
     with _opened(url) as (fs, path), suppress(FileNotFoundError), fs.open(path, "rb") as file:
+        file.seek(start)
         while size > 0 and (chunk := file.read(min(size, 8 << 20))):
             size -= len(chunk)
             yield chunk

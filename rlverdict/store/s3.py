@@ -94,13 +94,13 @@ class S3Store(Store):
 
     def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
         entries = list(entries)
-        small = (self._get(folder, e, 0) for e in entries if 0 < e.size <= _SMALL)
+        small = (self._get(folder, e, e.start) for e in entries if 0 < e.size - e.start <= _SMALL)
         with closing(self._in_order(small, _SMALL_AHEAD)) as bodies:
             for entry in entries:
-                if 0 < entry.size <= _SMALL:
+                if 0 < entry.size - entry.start <= _SMALL:
                     yield Blob(entry.path, entry.size, iter([next(bodies)]))
                     continue
-                ranges = (self._get(folder, entry, start) for start in range(0, entry.size, _RANGE))
+                ranges = (self._get(folder, entry, start) for start in range(entry.start, entry.size, _RANGE))
                 with closing(self._in_order(ranges, _RANGES_AHEAD)) as parts:
                     yield Blob(entry.path, entry.size, parts)
 

@@ -15,7 +15,7 @@ from rlverdict.checks.inputs import CHECK_CRASHED
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.evidence import limits
 from rlverdict.plan import discovery, policy_file
-from rlverdict.plan.outputs import OUT_FOLDER
+from rlverdict.plan.outputs import LIVE, OUT_FOLDER
 from rlverdict.plan.plan import OutsideRootError, make_plan
 from rlverdict.plan.probe import holds_evidence
 from rlverdict.plan.request import Request
@@ -33,7 +33,15 @@ class Candidate(msgspec.Struct):
     request: Request
     row: Row | None = None  # None while it needs a check
     modified: float | None = None
+    is_running: bool = False
+    has_success: bool = False
+    last_written: float = 0.0  # of any file but rlverdict's own
     compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
+
+    @property
+    def has_ended(self) -> bool:
+        """Its job said so."""
+        return self.has_success or bool(self.row and self.row.has_verdict)
 
 
 class Survey(msgspec.Struct):
@@ -51,17 +59,15 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     found = {
         locations.join(root, trial.path): trial for trial in discovery.trials(entries, partial(holds_evidence, root))
     }
-    view.prefetch(map(verdict_url, found), VERDICT_BYTES)
+    view.prefetch([*map(verdict_url, found), *map(_live_url, found)], VERDICT_BYTES)
     view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
     for url, trial in found.items():
         request = Request(url, policy=policy, root=root, keep_baselines=True)
-        if trial.has_success or now - trial.modified >= quiet_seconds:
-            candidates.append(_assess(request, view))
-        else:
-            candidates.append(
-                Candidate(request, Row(trial.path, "running", "It has no _SUCCESS file, and changed recently."))
-            )
+        is_finished = trial.has_success or now - trial.modified >= quiet_seconds
+        candidate = _assess(request, view) if is_finished else _running(request, view)
+        candidate.has_success, candidate.last_written = trial.has_success, trial.modified
+        candidates.append(candidate)
     # A folder that cannot be listed may hold trials. Within a trial, it is a gap of that trial's.
     for entry in entries:
         url = locations.join(root, entry.path)
@@ -72,11 +78,31 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     return Survey(root, candidates)
 
 
+def _live_url(trial: str) -> str:
+    return locations.join(trial, f"{OUT_FOLDER}/{LIVE}")
+
+
+def _running(request: Request, view: View) -> Candidate:
+    """A job that sent its completion event, and writes no _SUCCESS, has a verdict before its quiet period is over."""
+    if stored_verdict(verdict_url(request.trial), view):
+        assessed = _assess(request, view)
+        if assessed.row and assessed.row.has_verdict:
+            return assessed
+    live = stored_verdict(_live_url(request.trial), view)
+    if live and live.progress:
+        row = Row(_path(request), "running", f"{str(live.progress).capitalize()}. {live.headline}", so_far=live.status)
+    else:
+        row = Row(_path(request), "running", "It has no _SUCCESS file, and changed recently.")
+    return Candidate(request, row, is_running=True)
+
+
 def _assess(request: Request, view: View) -> Candidate:
     before = None
     try:
         before = stored_verdict(verdict_url(request.trial), view)
         if before and any(finding.rule == CHECK_CRASHED.name for finding in before.findings):
+            before = None
+        if before and stored_verdict(_live_url(request.trial), view):  # its report may have replaced the final one
             before = None
         plan = make_plan(request, view)
     except RlverdictError as error:
@@ -85,7 +111,7 @@ def _assess(request: Request, view: View) -> Candidate:
         # A store that failed may be back by the time that the trial's own check runs.
         return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
     row = _row(request, before, checked=False) if before and before.fingerprint == plan.fingerprint else None
-    return Candidate(request, row, plan.trial.modified, LATEST_PASSING in plan.policy.baseline)
+    return Candidate(request, row, plan.trial.modified, compares_with_earlier=LATEST_PASSING in plan.policy.baseline)
 
 
 def _stands(verdict: Verdict, request: Request, view: View) -> bool:
@@ -121,6 +147,14 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
     with ThreadPoolExecutor(concurrency) as pool:
         list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
     return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row])
+
+
+def as_found(found: Survey) -> SweepTable:
+    """Without checking anything."""
+    waiting = "It has finished, and waits for its check."
+    return SweepTable(
+        found.root, [each.row or Row(_path(each.request), "running", waiting) for each in found.candidates]
+    )
 
 
 def index_url(root: str) -> str:

@@ -27,6 +27,7 @@ _SIGNALS: tuple[Role, ...] = ("reward", "grad_norm")
     action="Read a few completions from the first such step, with their rewards.",
     tuning="`[health] no_signal_after`.",
     shows="collapse",
+    live="once it lasts",
 )
 def no_signal(facts: Health) -> Result:
     breaches = []
@@ -51,6 +52,7 @@ def no_signal(facts: Health) -> Result:
     causes="Too high a learning rate, off-policy drift, a reward server that fails, or a curriculum that got harder.",
     action="Take a checkpoint from before the fall, and compare completions from both sides of it.",
     shows="collapse",
+    live="once it lasts",
 )
 def reward_collapse(facts: Health) -> Result:
     return _result(facts, "reward", "reward", least=8)
@@ -67,6 +69,7 @@ def reward_collapse(facts: Health) -> Result:
     causes="A hacked reward, overfitting, or answers in a form that the evaluation cannot parse.",
     action="Read evaluation completions from the best checkpoint and from the last.",
     shows="collapse",
+    live="once it lasts",
 )
 def evaluation_falls(facts: Health) -> Result:
     return _result(facts, "evaluation", "evaluation", least=3)
@@ -83,6 +86,7 @@ def evaluation_falls(facts: Health) -> Result:
     causes="A judge or sandbox that went down and whose errors score 0, or a format that the model has dropped.",
     action="Call that function by hand on a late completion.",
     shows="collapse",
+    live="once it lasts",
 )
 def reward_part_dead(facts: Health) -> Result:
     return _result(facts, "reward-part", "reward_part", least=8)
@@ -100,6 +104,7 @@ def reward_part_dead(facts: Health) -> Result:
     causes="Too high a learning rate, no clipping, stale or mismatched log-probabilities, or half precision.",
     action="Go back to a checkpoint from before the take-off, and look at the trainer-against-engine gap there.",
     shows="collapse",
+    live="once it lasts",
 )
 def divergence(facts: Health) -> Result:
     return _result(facts, "divergence", "entropy", "kl", "sequence_kl", "grad_norm", "loss", least=6)
@@ -116,6 +121,7 @@ def divergence(facts: Health) -> Result:
     causes="A cap that is too low for the task, a wrong end token or chat template, or a reward that pays for length.",
     action="Read the end of a few completions. Raise the cap, or mask or penalise truncated samples.",
     shows="collapse",
+    live="once it lasts",
 )
 def truncated(facts: Health) -> Result:
     return _result(facts, "truncation", "truncation", least=5)

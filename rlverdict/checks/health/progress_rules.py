@@ -30,6 +30,7 @@ _SILENT_STEPS = 10
     causes="A time limit, a data loader that ran dry after a resume, early stopping, or an upload made too soon.",
     action="Read the end of the job's log.",
     tuning="`[health] planned_steps` is the number of the last step, and overrides the trainer's own plan.",
+    live="at the end",
 )
 def stopped_early(facts: Health) -> Result:
     run, demanded = facts.run, facts.policy.health.planned_steps
@@ -56,6 +57,7 @@ def stopped_early(facts: Health) -> Result:
     matters="The job died, is still running, or lost its last uploads. What it did log may be sound.",
     causes="Pre-emption, a crash between two rollouts, a store that was down, or a loop that never calls `finish()`.",
     action="Read the end of the job's log, and resume it.",
+    live="at the end",
 )
 def job_unfinished(facts: Health) -> Result:
     run, breaches = facts.run, []
@@ -144,6 +146,7 @@ def limit_unused(facts: Health) -> Result:
     causes="The fault injector did not run, the run was too short for it, or the crashed cell never came back.",
     action="Read the injector's log, and the crashes on the timeline.",
     tuning="`[recovery] min_healings`; at 0 the rule is off.",
+    live="at the end",
 )
 def too_few_healings(facts: Health) -> Result:
     run, wanted = facts.run, facts.policy.recovery.min_healings

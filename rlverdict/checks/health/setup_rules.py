@@ -31,6 +31,7 @@ _SHORT_RUN = 5  # steps
     action="A gap from the first step points to configuration; one that grows points to the weight sync.",
     tuning="`[health.gap_limits]` overrides a limit or adds a metric.",
     shows="engine gap",
+    live="once it lasts",
 )
 def logprob_gap(facts: Health) -> Result:
     breaches, examined = [], 0
@@ -67,6 +68,7 @@ def logprob_gap(facts: Health) -> Result:
     ),
     action="Sample several completions for each prompt.",
     tuning="Turn it off under `[rules]` for plain REINFORCE.",
+    live="once it lasts",
 )
 def groups_of_one(facts: Health) -> Result:
     breaches, examined = [], 0
@@ -109,6 +111,7 @@ def _are_the_scores(advantages: Floats, scores: Floats) -> bool:
         " trainable."
     ),
     action="Decode one pair after tokenisation, and see that the reference's weights are a copy.",
+    live="once it lasts",
 )
 def no_preference(facts: Health) -> Result:
     margins = [
@@ -152,6 +155,7 @@ def _margin(training: Training) -> Series | None:
     matters="Those steps changed no weight.",
     causes="A schedule that is shorter than the run, a warm-up longer than it, or a scheduler that was never stepped.",
     action="Compare the scheduler's number of steps with the trainer's.",
+    live="once it lasts",
 )
 def lr_zero(facts: Health) -> Result:
     breaches, examined = [], 0

@@ -42,7 +42,9 @@ def mismatch(facts: Compared) -> Result:
             first = int(steps[0])
             cited = [curve.cite(first) for _, curve in pair.baselines if first in curve.steps]
             breach = at_steps(pair.trial, steps, _mismatch(pair, comparison, facts.policy.mode), *cited)
-            breaches.append(replace(breach, metric=pair.name, excused_by=other_seed))
+            # Window and band mode are made for one look, at the end. Many looks would find what noise makes.
+            is_early = facts.trial.is_live and facts.policy.mode != "step"
+            breaches.append(replace(breach, metric=pair.name, excused_by=other_seed, only_warns=is_early))
     return Result(facts.points, breaches)
 
 
@@ -100,7 +102,7 @@ def missing(facts: Compared) -> Result:
         Breach(
             f"The metric {name} is required, but the trial does not have it.", searched, metric=name, excused_by=excuses
         )
-        for name in required
+        for name in (() if trial.is_live else required)
         if not any(curve.is_named([name]) for curve in known)
     ]
     return Result(len(facts.policy.required or ()) + len(absent) + facts.points, breaches)

@@ -29,7 +29,7 @@ def nothing_compared(facts: Compared) -> Result:
             for run in empty
         ]
         return Result(len(runs), breaches)
-    if not runs or facts.points or facts.too_short:
+    if not runs or facts.points or facts.too_short or facts.is_waiting:
         return Result(len(runs))
     holes = [hole for run in facts.runs for hole in _holes(run)]
     if facts.pairs or holes:
@@ -81,7 +81,7 @@ def noise_unknown(facts: Compared) -> Result:
     if (count := len(facts.usable_baselines)) < band.MIN_BASELINES:
         why = f"from {counted(count, 'baseline')}: band mode needs {band.MIN_BASELINES}"
         return Result(count, [Breach(f"Noise cannot be estimated {why}.")])
-    if facts.too_short and not facts.points:
+    if facts.too_short and not facts.points and not facts.trial.is_live:
         why = f"no metric has {band.MIN_POINTS} steps that the trial and {band.MIN_BASELINES} baselines share"
         return Result(count, [Breach(f"Noise cannot be estimated: {why}.")])
     return Result(count)

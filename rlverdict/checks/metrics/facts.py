@@ -14,6 +14,7 @@ from rlverdict.policy import Metrics
 from rlverdict.trainers import names
 
 _VITAL = ("loss", "other_loss", "preference_loss", "grad_norm", "engine_gap", "reward")
+_OVERDUE = 10  # points of the baseline
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class Compared:
     subject: Subject
     pairs: dict[Key, Pair] = field(default_factory=dict)
     too_short: list[str] = field(default_factory=list)  # for band mode
+    is_waiting: bool = False  # for a running trial to come to a metric
 
     @property
     def trial(self) -> Run:
@@ -95,6 +97,8 @@ def prepare(subject: Subject) -> Compared:
             if key not in set_aside and facts.is_compared(curve):
                 new = Pair(_counterpart(subject.trial, key, curve), [], Slack.of(curve.name, policy))
                 facts.pairs.setdefault(key, new).baselines.append((run, curve))
+    if subject.trial.is_live:
+        _cut_to_the_trial(facts)
     shared = [(pair, pair.trial) for pair in facts.pairs.values() if pair.trial]
     for pair, trial in shared:
         table = joined(trial, [curve for _, curve in pair.baselines], in_all=policy.mode == "band")
@@ -107,6 +111,19 @@ def prepare(subject: Subject) -> Compared:
         elif len(table):
             pair.comparison = by_step(table, pair.slack)
     return facts
+
+
+def _cut_to_the_trial(facts: Compared) -> None:
+    """A baseline is compared as far as a running trial has come. A metric that it lacks may just not be due yet."""
+    ends = [int(pair.trial.steps[-1]) for pair in facts.pairs.values() if pair.trial]
+    for key, pair in list(facts.pairs.items()):
+        last = int(pair.trial.steps[-1]) if pair.trial else min(ends, default=-1)
+        least = 1 if pair.trial else _OVERDUE
+        cut = ((run, curve.until(last)) for run, curve in pair.baselines)
+        pair.baselines = [(run, curve) for run, curve in cut if curve.parts and len(curve.steps) >= least]
+        if not pair.baselines:
+            del facts.pairs[key]
+            facts.is_waiting = True
 
 
 def _counterpart(trial: Run, key: Key, curve: Curve) -> Curve | None:

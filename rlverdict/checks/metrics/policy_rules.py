@@ -17,6 +17,7 @@ from rlverdict.words import listed
     causes="A typing error, or one policy that serves several trainers.",
     action="Correct the name. `rlverdict init TRIAL --out -` shows what the trial holds.",
     tuning="Turn it off under `[rules]` for a shared policy.",
+    live="at the end",
 )
 def setting_unused(facts: Compared) -> Result:
     policy = facts.policy

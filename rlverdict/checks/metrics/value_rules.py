@@ -52,7 +52,8 @@ def nonfinite(facts: Compared) -> Result:
         where = f"step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, first at step {steps[0]}"
         whose = "baseline's" if side.baseline else "metric"
         message = f"The {whose} {side.name} is not a finite number at {where}."
-        if passing := _is_passing(side):
+        passing = _is_passing(side) or (facts.trial.is_live and _may_yet_pass(side))
+        if _is_passing(side):
             message += " The run goes on, as it does when a loss scaler skips a step." * (side.role == "grad_norm")
         breach = at_steps(side, steps, message, only_warns=passing or not (pair or _must_be_finite(facts, curve)))
         breaches.append(replace(breach, metric=pair.name if pair else curve.name))
@@ -79,6 +80,17 @@ def _is_passing(curve: Curve) -> bool:
     )
     in_a_row = bad[first_good:-2] & bad[first_good + 1 : -1] & bad[first_good + 2 :]
     return settles and bad[first_good:].mean() <= 0.1 and not in_a_row.any() and not bad[-2:].all()
+
+
+def _may_yet_pass(curve: Curve) -> bool:
+    """In a running trial: whether good values from now on would make `_is_passing` true."""
+    bad = ~np.isfinite(curve.values)
+    if curve.role not in ("grad_norm", "engine_gap") or curve.from_log:
+        return False
+    first_good = len(bad) if bad.all() else int(np.argmin(bad))
+    later = bad[first_good:]
+    is_late = curve.steps[min(first_good, len(bad) - 1)] - curve.steps[0] > _SCALE_FOUND_WITHIN
+    return not is_late and not (later[:-2] & later[1:-1] & later[2:]).any()
 
 
 def _as_stories(breaches: list[Breach]) -> list[Breach]:

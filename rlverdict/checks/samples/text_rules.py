@@ -22,6 +22,7 @@ _HOW = " It is an error if that holds for most of the last samples, and else a w
     causes="Damaged or half-loaded weights in the engine, an entropy that exploded, or another tokenizer.",
     action="Sample from the trainer's checkpoint of that step. If it reads well, the fault is in the weight sync.",
     explains=("collapse", "engine gap"),
+    live="once it lasts",
 )
 def token_soup(facts: Audit) -> Result:
     what = "of the completions are token soup"
@@ -37,6 +38,7 @@ def token_soup(facts: Audit) -> Result:
     causes="Entropy that fell too far, truncated samples that are masked and so never punished, or a wrong stop token.",
     action="Go back to a checkpoint before that step, and see that a looping answer gets the lowest reward.",
     explains=("collapse",),
+    live="once it lasts",
 )
 def loops(facts: Audit) -> Result:
     what = "of the completions loop, repeating one phrase"
@@ -53,6 +55,7 @@ def loops(facts: Audit) -> Result:
     ),
     action="See what reward an empty answer gets, and read the engine's log at that step.",
     explains=("collapse",),
+    live="once it lasts",
 )
 def empty(facts: Audit) -> Result:
     breaches = _found(facts, "blank", "has_text", "of the completions are empty", may_be_wanted=False)

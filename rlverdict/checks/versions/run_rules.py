@@ -74,6 +74,7 @@ def too_stale(facts: Versioned) -> Result:
     causes="Weight updates fail silently, or the version is not passed with them.",
     action="Read the engines' logs at the first rollout that repeats the version.",
     tuning="`[versions] frozen_after`; set it above the number of rollouts between syncs.",
+    live="once it lasts",
 )
 def frozen(facts: Versioned) -> Result:
     if not facts.has_files:

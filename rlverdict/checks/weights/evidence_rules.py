@@ -64,6 +64,7 @@ def _incomplete(checksums: Checksums, model: Weights) -> Iterator[Breach]:
     ),
     action="Give a baseline, and log the engines' checksums in both runs.",
     tuning="Applies only with `[weights] match_baseline = true`.",
+    live="at the end",
 )
 def baseline_incomplete(checksums: Checksums) -> Result:
     if not checksums.subject.policy.weights.match_baseline:

@@ -29,6 +29,7 @@ _FOR_GOOD = 5  # at the end of a run, and at least a quarter of it
         " weights without a float32 copy."
     ),
     action="Compare one parameter before and after `optimizer.step()`.",
+    live="once it lasts",
 )
 def frozen(checksums: Checksums) -> Result:
     breaches, examined = [], 0

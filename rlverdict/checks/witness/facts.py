@@ -34,7 +34,9 @@ def prepare(subject: Subject) -> Traces:
     traces, tables, untrained = Traces(run, []), run.tables(), _untrained(run)
     for log in run.logs:
         if found := witnessed(log, run.problems("events")):
-            result = replay(found, tables, Context(subject.policy.witness, untrained, gradient_norms(log, run.naming)))
+            result = replay(
+                found, tables, Context(subject.policy.witness, untrained, gradient_norms(log, run.naming), run.is_live)
+            )
             result.anomalies = [_with_unread_dumps(anomaly, result, run) for anomaly in result.anomalies]
             traces.replays.append(result)
     return traces

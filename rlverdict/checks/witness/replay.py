@@ -42,6 +42,7 @@ class Context:
     policy: Witness
     untrained: Mapping[int, set[int]]  # by rollout: the samples that rollout_data shows to have no loss
     gradient_norms: Mapping[int, list[float]]
+    is_live: bool = False
 
 
 def flags_of(rollout: Rollout) -> dict[int, int]:
@@ -91,7 +92,8 @@ class _Replayer:
                 self._judge(records, stale)
             previous = records.rollout.number
         # No later rollout was judged, so nothing shows whether they came late.
-        self._replay.anomalies += [self._left_open(loss) for loss in self._first_losses]
+        if not self._context.is_live or self._replay.witnessed.rollouts[1:]:
+            self._replay.anomalies += [self._left_open(loss) for loss in self._first_losses]
         return self._replay
 
     def _starts_with_a_clear_table(self, rollout: Rollout) -> bool:

@@ -27,21 +27,20 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
-    log = _Log(blob.path, reading, Shortcuts() if shortcuts else None)
-    cut_off: tuple[int, bytes, NotJsonError] | None = None
+    log = reading.state(lambda: _Log(blob.path, reading, Shortcuts() if shortcuts else None))
     for number, line in text.lines(blob):
-        if cut_off:  # a crash cannot have cut it: the writer went on to a new line
-            reading.skip(blob.path, cut_off[0], cut_off[2])
-            cut_off = None
+        if log.cut_off:  # a crash cannot have cut it: the writer went on to a new line
+            reading.skip(blob.path, log.cut_off[0], log.cut_off[2])
+            log.cut_off = None
         try:
             log.add(line, number)
         except NotJsonError as error:
             if last := log.recover(line, number, error):
-                cut_off = (number, *last)
+                log.cut_off = (number, *last)
         except UnreadableError as error:
             reading.skip(blob.path, number, error)
-    if cut_off:
-        log.torn(cut_off[1], cut_off[0], at_end=True)
+    if log.cut_off and not reading.is_growing:
+        log.torn(log.cut_off[1], log.cut_off[0], at_end=True)
 
 
 class _Log:
@@ -49,6 +48,7 @@ class _Log:
         self._path, self._reading, self._shortcuts = path, reading, shortcuts
         self._reducer = Reducer(path)
         self._tears = 0
+        self.cut_off: tuple[int, bytes, NotJsonError] | None = None  # the end of the latest line
 
     def add(self, line: bytes, number: int) -> None:
         short, ids = line, None

@@ -22,7 +22,7 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    rows = JsonRows()
+    rows = reading.state(JsonRows)
     try:
         for number, line in text.lines(blob):
             if number == 1 and line.lstrip().startswith(b"["):
@@ -34,7 +34,7 @@ def read(blob: Blob, reading: Reading) -> None:
                 else:
                     rows.add_object(row, number)
     finally:
-        reading.scan.metric_files.append(rows.finish(blob.path, reading))
+        reading.add_rows(rows, blob.path)
 
 
 def _add_series(rows: JsonRows, name: str, series: list[Any], line: int) -> None:

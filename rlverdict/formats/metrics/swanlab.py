@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 
 from rlverdict.errors import UnreadableError
-from rlverdict.formats import text
 from rlverdict.formats.metrics import record_log
 from rlverdict.formats.metrics.protobuf import DAMAGE, double, fields_of, integer, messages, signed, string
 from rlverdict.formats.metrics.rows import Rows, step_number
@@ -21,9 +20,9 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    rows = Rows()
+    rows = reading.state(Rows)
     try:
-        for number, record in record_log.records(text.content(blob), _HEADER):
+        for number, record in record_log.records(blob, _HEADER):
             try:
                 for scalar in messages(fields_of(record), _SCALAR):
                     if (name := string(scalar, 1)).startswith("__swanlab__"):
@@ -36,4 +35,4 @@ def read(blob: Blob, reading: Reading) -> None:
             except (*DAMAGE, UnreadableError):
                 reading.skip(blob.path, None, UnreadableError(f"record {number} is not one of SwanLab's"))
     finally:
-        reading.scan.metric_files.append(rows.file(blob.path, has_lines=False))
+        reading.scan.metric_files.append(reading.to_finish(rows).file(blob.path, has_lines=False))

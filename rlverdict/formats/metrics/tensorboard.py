@@ -46,9 +46,9 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    rows = Rows()
+    rows = reading.state(Rows)
     try:
-        for place, record in _records(text.content(blob)):
+        for place, record in _records(text.content(blob), blob.before + 1):
             try:
                 event = fields_of(record)
                 step = signed(integer(event, 2))
@@ -62,11 +62,24 @@ def read(blob: Blob, reading: Reading) -> None:
             except DAMAGE:
                 reading.skip(blob.path, None, UnreadableError(f"record {place} is not a TensorBoard event"))
     finally:
-        reading.scan.metric_files.append(rows.file(blob.path, has_lines=False))
+        reading.scan.metric_files.append(reading.to_finish(rows).file(blob.path, has_lines=False))
 
 
-def _records(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
-    buffer, place = bytearray(), 1
+def whole_records(data: bytes, start: int) -> tuple[int, int]:
+    """How many bytes and records of `data` are complete."""
+    end = count = 0
+    while len(data) - end >= _FRAME.size:
+        size, checksum = _FRAME.unpack_from(data, end)
+        if _masked_crc(data[end : end + 8]) != checksum or size > limits.LINE_BYTES:
+            return len(data), count  # waiting will not mend it, and the reader says what is wrong
+        if end + _FRAME.size + size + 4 > len(data):
+            break
+        end, count = end + _FRAME.size + size + 4, count + 1
+    return end, count
+
+
+def _records(chunks: Iterator[bytes], place: int) -> Iterator[tuple[int, bytes]]:
+    buffer = bytearray()
     for chunk in chunks:
         buffer += chunk
         start = 0

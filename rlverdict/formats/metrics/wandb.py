@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rlverdict.errors import UnreadableError
-from rlverdict.formats import json_text, text
+from rlverdict.formats import json_text
 from rlverdict.formats.metrics import record_log
 from rlverdict.formats.metrics.json_rows import JsonRows
 from rlverdict.formats.metrics.protobuf import (
@@ -31,16 +31,16 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    rows = JsonRows()
+    rows = reading.state(JsonRows)
     try:
-        for number, record in record_log.records(text.content(blob), _HEADER):
+        for number, record in record_log.records(blob, _HEADER):
             try:
                 for history in messages(fields_of(record), _HISTORY):
                     rows.add_object(_row(history), number)
             except (*DAMAGE, UnreadableError):
                 reading.skip(blob.path, None, UnreadableError(f"record {number} is not a row of W&B's history"))
     finally:
-        reading.scan.metric_files.append(rows.finish(blob.path, reading, has_lines=False))
+        reading.add_rows(rows, blob.path, has_lines=False)
 
 
 def _row(history: Fields) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
@@ -35,28 +36,42 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    hugging, numbered, pairs = Transformers(), NumberedDict(), Pairs()
-    dialects: list[Dialect] = [Verl(), numbered, NemoRl(), Areal(), hugging, pairs]
-    plan, has_fixed_decimals = None, False
+    console = reading.state(_Console)
     try:
-        for number, piece in _pieces(blob, numbered):
-            before = sum(dialect.count for dialect in dialects)
-            for dialect in dialects:
-                dialect.take(piece, number)
-            if sum(dialect.count for dialect in dialects) > before or numbered.is_waiting:
-                has_fixed_decimals = has_fixed_decimals or bool(ROUNDED_ZERO.search(piece))
-            elif stated := _PLAN.search(piece) or _VERL_BAR.search(piece):
-                plan = int(stated[1].replace(",", ""))
+        for number, piece in _pieces(blob, console.numbered):
+            console.take(piece, number)
     finally:
-        hugging.finish(plan)
-        # A trainer's own rows count before any line that merely looks like one.
-        best = max(dialects[:-1], key=lambda dialect: dialect.count)
-        if pairs.count >= max(_FEWEST_PAIRS, 4 * best.count):
-            best = pairs
-        if best.count:
-            file = _file(best, blob.path, plan)
-            file.has_fixed_decimals = has_fixed_decimals
+        if file := reading.to_finish(console).finish(blob.path):
             reading.scan.metric_files.append(file)
+
+
+class _Console:
+    def __init__(self) -> None:
+        self._hugging, self.numbered, self._pairs = Transformers(), NumberedDict(), Pairs()
+        self._dialects: list[Dialect] = [Verl(), self.numbered, NemoRl(), Areal(), self._hugging, self._pairs]
+        self._plan: int | None = None
+        self._has_fixed_decimals = False
+
+    def take(self, piece: str, number: int) -> None:
+        before = sum(dialect.count for dialect in self._dialects)
+        for dialect in self._dialects:
+            dialect.take(piece, number)
+        if sum(dialect.count for dialect in self._dialects) > before or self.numbered.is_waiting:
+            self._has_fixed_decimals = self._has_fixed_decimals or bool(ROUNDED_ZERO.search(piece))
+        elif stated := _PLAN.search(piece) or _VERL_BAR.search(piece):
+            self._plan = int(stated[1].replace(",", ""))
+
+    def finish(self, path: str) -> MetricFile | None:
+        self._hugging.finish(self._plan)
+        # A trainer's own rows count before any line that merely looks like one.
+        best = max(self._dialects[:-1], key=lambda dialect: dialect.count)
+        if self._pairs.count >= max(_FEWEST_PAIRS, 4 * best.count):
+            best = self._pairs
+        if not best.count:
+            return None
+        file = _file(best, path, self._plan)
+        file.has_fixed_decimals = self._has_fixed_decimals
+        return file
 
 
 def _file(dialect: Dialect, path: str, stated_plan: int | None) -> MetricFile:
@@ -79,7 +94,7 @@ def _pieces(blob: Blob, numbered: NumberedDict) -> Iterator[tuple[int, str]]:
             last_byte = chunk[-1:] or last_byte
             yield chunk
 
-    lines = text.lines(Blob(blob.path, blob.size, noting_the_end()))
+    lines = text.lines(replace(blob, chunks=noting_the_end()))
     current = next(lines, None)
     while current:
         (number, line), current = current, next(lines, None)

@@ -1,0 +1,82 @@
+"""What a live check would have said at each logged step of labelled runs: python -m benchmarks.replay FOLDER
+
+FOLDER has a folder for each run, and labels.json: a list of {"name", "label"}. `broken` runs should be stopped
+early, and `healthy` and `unfinished` ones never.
+"""
+
+import json
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from rlverdict.checks import registry
+from rlverdict.checks.combine import combine
+from rlverdict.checks.rule import Subject
+from rlverdict.evidence.run import Run
+from rlverdict.evidence.scan import Block
+from rlverdict.plan.plan import make_plan
+from rlverdict.plan.request import Request
+from rlverdict.run import work
+
+
+def until(scan, last):
+    def cut(block):
+        steps = np.frombuffer(block.steps, np.int64)
+        columns = (steps, np.frombuffer(block.lines, np.int64), np.frombuffer(block.values).reshape(len(steps), -1))
+        return Block(block.names, *(column[steps <= last].tobytes() for column in columns))
+
+    files = [
+        msgspec.structs.replace(
+            file,
+            blocks=[block for block in map(cut, file.blocks) if block.steps],
+            reached_step=file.reached_step and min(file.reached_step, last),
+        )
+        for file in scan.metric_files
+    ]
+    return msgspec.structs.replace(scan, metric_files=files)
+
+
+def replay(folder):
+    """The number of looks, the share of the steps after the first alarm, and that alarm."""
+    plan = make_plan(Request.of(folder))
+    scans = [work.scan(unit) for unit in plan.trial.of("metrics", "other")]
+    steps = max((curve.steps for curve in Run(scans).curves if curve.role), key=len).tolist()
+    for looks, last in enumerate(steps, 1):
+        subject = Subject(Run([until(scan, last) for scan in scans], is_live=True), [], plan.policy)
+        outcomes = {name: registry.apply(registry.CHECKS[name], subject) for name in ("metrics", "health")}
+        assert not any(outcome.crashed for outcome in outcomes.values()), (folder, last)
+        for finding in combine(outcomes, plan.policy, plan.subject, None, is_live=True)[1]:
+            if finding.severity == "error":
+                return (
+                    looks,
+                    (steps[-1] - last) / (steps[-1] - steps[0] + 1),
+                    f"{finding.rule} at step {last} of {steps[-1]}",
+                )
+    return len(steps), 0.0, None
+
+
+def main(folder):
+    runs = [run for run in json.loads((folder / "labels.json").read_text()) if run["label"] != "unclear"]
+    with ProcessPoolExecutor(2) as pool:
+        results = list(pool.map(replay, (folder / run["name"] for run in runs)))
+    sound, broken = [], []
+    for run, (looks, saved, alarm) in zip(runs, results, strict=True):
+        (broken if run["label"] == "broken" else sound).append((looks, saved, alarm))
+        if alarm or run["label"] == "broken":
+            print(f"{run['label']:11}{run['name']:30}{saved:5.0%}  {alarm or 'not stopped'}")
+    false_alarms, looks = sum(bool(each[2]) for each in sound), sum(each[0] for each in sound)
+    print(f"{false_alarms} of {len(sound)} sound runs were stopped, in {looks:,} looks.")
+    stopped, saved = sum(bool(each[2]) for each in broken), statistics.median(each[1] for each in broken)
+    print(
+        f"{stopped} of {len(broken)} broken runs were stopped. Over all of them, a median of {saved:.0%} of"
+        " the steps is saved."
+    )
+    return bool(false_alarms)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

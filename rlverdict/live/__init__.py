@@ -1,0 +1,1 @@
+"""Judging a trial while its job still writes."""
