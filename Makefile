@@ -10,14 +10,14 @@ STAGED := $(VENV)/staged
 STAGE := rm -rf $(STAGED)/rlverdict && mkdir -p $(STAGED) && cp -Rp rlverdict $(STAGED) \
 	&& cp -Rp flows tasks $(STAGED)/rlverdict && cp -Rp examples $(STAGED)/rlverdict/_examples
 
-.PHONY: install demo test quick properties lint docs bench scorecard fuzz minio
+.PHONY: install demo test quick properties lint docs bench scorecard fuzz minio services
 
 install: $(VENV)/.installed
 
 demo: $(VENV)/.installed
 	$(BIN)/rlverdict demo
 
-test: $(VENV)/.real minio
+test: $(VENV)/.real minio services
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 quick: $(VENV)/.dev
@@ -38,7 +38,7 @@ docs: $(VENV)/.installed
 	$(BIN)/rlverdict schema verdict > docs/schemas/verdict.schema.json
 	$(BIN)/rlverdict schema policy > docs/schemas/policy.schema.json
 
-bench: $(VENV)/.real minio
+bench: $(VENV)/.real minio services
 	$(BIN)/python -m benchmarks $(ONLY)
 
 scorecard: $(VENV)/.real
@@ -48,11 +48,16 @@ fuzz: $(VENV)/.dev
 	$(PIP) atheris
 	for target in events tensorboard table json_metrics console trackers candidates rollout_data sample_dumps; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
 
+FROM_CONDA_FORGE = tool=$$(command -v micromamba || command -v mamba || command -v conda) \
+	&& $$tool create --yes --quiet --prefix "$(CURDIR)/.tools/$@" --override-channels --channel conda-forge
+
 minio:
-	@test -x .tools/minio/bin/minio || command -v minio > /dev/null \
-		|| { tool=$$(command -v micromamba || command -v mamba || command -v conda) \
-			&& $$tool create --yes --quiet --prefix "$(CURDIR)/.tools/minio" --override-channels --channel conda-forge minio-server; } \
+	@test -x .tools/minio/bin/minio || command -v minio > /dev/null || { $(FROM_CONDA_FORGE) minio-server; } \
 		|| echo "MinIO could not be installed from conda-forge, so the storage tests will use moto's server."
+
+services:
+	@test -x .tools/services/bin/weed || { $(FROM_CONDA_FORGE) postgresql seaweedfs; } \
+		|| echo "PostgreSQL and SeaweedFS could not be installed from conda-forge, so their test will be skipped."
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

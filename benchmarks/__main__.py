@@ -19,6 +19,7 @@ NAMES = (
     "metrics",
     "samples",
     "service",
+    "burst",
     "recorder",
     "band",
     "dumps",

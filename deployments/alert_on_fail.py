@@ -22,7 +22,7 @@ def main() -> None:
     notification = SendNotification(
         block_document_id=webhook.save(NAME, overwrite=True),
         subject="{{ 'STALLED' if event.event.endswith('stalled') else 'FAIL' }} {{ event.payload.trial }}",
-        body="{{ event.payload.headline }}\n{{ event.payload.report }}",
+        body="{{ event.payload.headline }}\n{{ event.payload.link or event.payload.report }}",
     )
     # Add rlverdict.verdict.inconclusive to hear of those too.
     events = {"rlverdict.verdict.fail", "rlverdict.live.fail", "rlverdict.live.stalled"}

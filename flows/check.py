@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any, TypeVar
 
-from prefect import State, Task, flow, get_client
+from prefect import State, Task, flow, get_client, get_run_logger
 from prefect.futures import PrefectFuture
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 
 from rlverdict.checks.outcome import Outcome
-from rlverdict.errors import RlverdictError, UsageError
+from rlverdict.client import links, requests
+from rlverdict.errors import RlverdictError, StoreError, UsageError
 from rlverdict.evidence.scan import Scan
-from rlverdict.flows import ending, runner
+from rlverdict.flows import ending, form, logs, runner
 from rlverdict.flows.tally import tallied
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan, trial_named
 from rlverdict.plan.request import Request
 from rlverdict.run import dump, sequence, work
-from rlverdict.store import locations
+from rlverdict.store import locations, store_for
 from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
@@ -31,14 +35,19 @@ __all__ = ["check_trial"]
 
 T = TypeVar("T")
 _STATES = {"pass": "Passed", "fail": "Rejected", "inconclusive": "Inconclusive"}
+_OWN_TAGS = ("experiment:", "trial:", "name:", "verdict:")
+# A plain call raises for any state but a completed one, and programs expect an inconclusive verdict back from it.
+_reads_the_state: ContextVar[bool] = ContextVar("reads_the_state", default=False)
+logs.quieten()
 
 
 def _run_name() -> str:
+    text = flow_run.parameters["trial"].strip()
     try:
-        trial = trial_named(locations.normal(flow_run.parameters["trial"]))
+        trial = trial_named(locations.resolve(flow_run.parameters.get("root") or os.getcwd(), text))
     except UsageError:
         return "refused location"
-    return f"{trial.experiment}/{trial.name}"
+    return f"{trial.experiment}/{trial.name}" if text else "refused location"
 
 
 @flow(
@@ -52,30 +61,71 @@ def check_trial(
     root: str | None = None,
     keep_baselines: bool = False,
 ) -> State[Any]:
-    """Check a trial and publish its verdict. With `root`, locations outside it are refused."""
+    """Check a trial and publish its verdict.
+
+    Args:
+        trial: The trial's folder: experiment/trial as the run list shows it, or a whole path or URL.
+        baseline: A run to compare with, named in the same way; or several. Leave it empty for the policy's.
+        policy: A policy file. Leave it empty for the rlverdict.toml in the trial or its parent.
+        out: Where the verdict and the report go. Leave it empty for the trial's own rlverdict folder.
+        root: Where the trials are. A trial or baseline outside it is refused.
+        keep_baselines: Without a baseline, take the one that this trial was last asked to be compared with.
+    """
+    # Retry and "Copy to new run" bring the tags of the run before.
+    tags = [tag for tag in flow_run.tags if not tag.startswith(_OWN_TAGS)]
     try:
-        request = Request.of(trial, baseline, policy, out, root, keep_baselines)
+        request = form.request_of(trial, baseline, policy, out, root, keep_baselines)
         subject = trial_named(request.trial)
-        tags = [*flow_run.tags, f"experiment:{subject.experiment}", f"trial:{subject.name}"]
+        tags += [
+            f"experiment:{subject.experiment}",
+            f"trial:{subject.name}",
+            f"name:{subject.experiment}/{subject.name}",
+        ]
         _tag(tags)
-        verdict = sequence.check(request, _Tasks())
+        _record(request)
+        verdict = sequence.check(request, steps := _Tasks())
     except RlverdictError as error:
+        _tag(tags)
+        if isinstance(error, sequence.UnpublishedError):
+            logs.tell(error.verdict, "not stored")
         return ending.without_result(error)
     _tag([*tags, f"verdict:{verdict.status}"])
+    report = locations.join(steps.out, "report.html")
+    logs.tell(verdict, links.address(report, request.root) or report)
+    if caveat := store_for(report).caveat(report):
+        get_run_logger().warning("%s", caveat)
+    if verdict.status == "inconclusive" and (deployment.id or _reads_the_state.get()):
+        return ending.undecided(_STATES[verdict.status], verdict.headline, verdict)
     return ending.concluded(_STATES[verdict.status], verdict.headline, verdict, failed=verdict.status == "fail")
 
 
 def verdict_of(request: Request) -> Verdict:
     """Run the flow. Raises only if there is no verdict."""
     arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
-    return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
+    token = _reads_the_state.set(True)
+    try:
+        return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
+    finally:
+        _reads_the_state.reset(token)
+
+
+def _record(request: Request) -> None:
+    """An event that did not come through `notify` has left no request in the store, and this run may be stopped."""
+    if deployment.id and request.root and not request.out:
+        with suppress(StoreError):  # the check itself will say so
+            asked = flow_run.scheduled_start_time
+            requests.record_within(request.root, request.trial, list(request.baselines), asked, flow_run.id)
 
 
 class _Tasks:
     """Planning and publishing stay in this process: the policy or `out` may be on its own disk."""
 
+    out = ""
+
     def plan(self, request: Request) -> Plan:
-        return tallied(pin_inputs)(request)
+        plan: Plan = tallied(pin_inputs)(request)
+        self.out = plan.out
+        return plan
 
     def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
         return _results(scan, Scan, [(unit,) for unit in units], 2 * runner.workers())

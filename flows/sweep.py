@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from prefect import State, flow
+from prefect import State, flow, tags
+from prefect.runtime import flow_run
 
 from rlverdict.errors import RlverdictError
-from rlverdict.flows import ending
+from rlverdict.flows import ending, form
 from rlverdict.flows.check import verdict_of
 from rlverdict.flows.tally import tallied
+from rlverdict.plan.request import Request
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.store import locations
 from rlverdict.sweep import CONCURRENCY, QUIET_SECONDS, sweep
 from rlverdict.tasks.fetch import survey
-from rlverdict.tasks.publish import publish_sweep
+from rlverdict.tasks.pruning import prune
+from rlverdict.tasks.publish import announce_the_rest, publish_sweep
+from rlverdict.verdict import Verdict
 
 __all__ = ["sweep_store"]
+
+SERVED_BY = "served-by:"  # the tag by which `serve` finds the runs that it must end after a stop
 
 
 @flow(name="rlverdict-sweep", flow_run_name="sweep", persist_result=False, retries=0)
@@ -26,11 +32,27 @@ def sweep_store(
     quiet_seconds: float = QUIET_SECONDS,
     concurrency: int = CONCURRENCY,
 ) -> State[Any]:
-    """Check each finished trial under `root` that has no current verdict, each in a flow run of its own."""
+    """Check each finished trial that has no current verdict, each in a flow run of its own.
+
+    Args:
+        root: The folder or URL under which the trials are, at any depth.
+        policy: A policy file for all of them. Leave it empty for each trial's own rlverdict.toml.
+        quiet_seconds: A trial without _SUCCESS counts as finished once nothing in it has changed for so long.
+        concurrency: How many trials are checked at once.
+    """
+    inherited = [tag for tag in flow_run.tags if tag.startswith(SERVED_BY)]
+
+    def check(request: Request) -> Verdict:
+        with tags(*inherited):
+            return verdict_of(request)
+
     try:
-        found = tallied(survey)(locations.normal(root), policy and locations.normal(policy), quiet_seconds)
-        table = sweep.check_all(found, verdict_of, concurrency)
+        found = tallied(survey)(locations.normal(root.strip()), form.optional("policy", policy), quiet_seconds)
+        table = sweep.check_all(found, check, max(1, concurrency))
         tallied(publish_sweep)(table)
+        if any(each.unannounced for each in found.candidates):
+            tallied(announce_the_rest)(found)
+        prune()
     except RlverdictError as error:
         return ending.without_result(error)
     # A rejected trial is the sweep doing its job, and has its own red run.

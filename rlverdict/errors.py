@@ -19,6 +19,10 @@ class StoreError(RlverdictError):
     """The store refused a request, or could not be reached."""
 
 
+class DeniedError(StoreError):
+    """The credentials do not reach that far."""
+
+
 class TransientStoreError(StoreError):
     """The same request may succeed later."""
 

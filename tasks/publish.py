@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import uuid
+from functools import partial
 from typing import Any
 
-from prefect import State, task
+from prefect import State, get_client, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 from prefect.states import Completed
 
+from rlverdict.client import delivery, links
 from rlverdict.client.notification import resource_of
+from rlverdict.errors import RlverdictError
 from rlverdict.evidence.scan import Scan
 from rlverdict.plan.plan import Plan
 from rlverdict.report import markdown
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.run import dump, publish
+from rlverdict.run import announcing, dump, publish
 from rlverdict.run.work import Conclusion
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
@@ -38,26 +41,29 @@ def publish_verdict(plan: Plan, conclusion: Conclusion) -> None:
 @task(name="announce", task_run_name="announce verdict", persist_result=False, retries=2, retry_delay_seconds=1)
 def announce(plan: Plan, conclusion: Conclusion) -> None:
     verdict, report = conclusion.verdict, locations.join(plan.out, "report.html")
-    create_markdown_artifact(
-        markdown.artifact(verdict, conclusion.figures, report), key=f"verdict-{slug(verdict.trial.url)}"
-    )
-    cause = verdict.first_cause
-    emit_event(
-        f"rlverdict.verdict.{verdict.status}",
-        resource_of(verdict.trial.url),
-        # The same verdict has the same id, so an automation acts once on an event that came twice.
-        id=uuid.uuid5(uuid.NAMESPACE_URL, f"{verdict.trial.url}#{verdict.fingerprint}#{verdict.status}"),
-        payload={
-            "trial": verdict.trial.url,
-            "status": verdict.status,
-            "headline": printable(verdict.headline),
-            "rule": cause.rule if cause else None,
-            "report": report,
-        },
-    )
+    content = markdown.artifact(verdict, conclusion.figures, report, links.address(report, plan.request.root))
+    create_markdown_artifact(content, key=f"verdict-{slug(verdict.trial.url)}")
+    event = announcing.of_verdict(verdict, plan.out, plan.request.root)
+    emit_event(event.name, resource_of(event.trial), id=uuid.UUID(event.id), payload=dict(event.payload))
+    try:
+        delivery.confirm(_api(), [event])
+        announcing.remember(plan.out, [event])
+    except RlverdictError as error:
+        get_run_logger().warning("%s The next sweep will announce the verdict again.", printable(str(error)))
+
+
+@task(name="announce-the-rest", task_run_name="announce stored verdicts", persist_result=False, **on_storage_errors())
+def announce_the_rest(found: sweep.Survey) -> None:
+    sweep.announce_the_rest(found, _api())
+
+
+def _api() -> str:
+    with get_client(sync_client=True) as client:
+        return str(client.api_url).rstrip("/")
 
 
 @task(name="publish-sweep", task_run_name="publish table", persist_result=False, **on_storage_errors())
 def publish_sweep(table: SweepTable) -> None:
     sweep.publish_index(table)
-    create_markdown_artifact(markdown.sweep_artifact(table), key=f"sweep-{slug(table.root)}")
+    content = markdown.sweep_artifact(table, partial(links.address, root=table.root))
+    create_markdown_artifact(content, key=f"sweep-{slug(table.root)}")

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-_SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Please reduce your request rate.</Message></Error>"
-
 
 @dataclass
 class Fault:
@@ -27,6 +25,8 @@ class Proxy:
     def __init__(self, upstream):
         self.upstream = urlsplit(upstream).netloc
         self.faults, self.requests = [], []  # requests: (request, bytes in the reply)
+        self.refusal = lambda request, headers: None  # a status and a code, to answer as another store would
+        self.refused = 0
         self.connections, self.lock, self.port = set(), threading.Lock(), 0
         self.up()
         self.endpoint = f"http://127.0.0.1:{self.port}"
@@ -85,12 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             self.connection.close()
             return
-        if action == "503":
-            status, headers, content = (
-                503,
-                [("Content-Length", len(_SLOW_DOWN))],
-                _SLOW_DOWN * (self.command != "HEAD"),
-            )
+        if refusal := (503, "SlowDown") if action == "503" else proxy.refusal(request, self.headers):
+            proxy.refused += 1
+            error = f"<Error><Code>{refusal[1]}</Code><Message>Refused.</Message></Error>".encode()
+            status, headers, content = refusal[0], [("Content-Length", len(error))], error * (self.command != "HEAD")
         else:
             with contextlib.closing(http.client.HTTPConnection(proxy.upstream, timeout=60)) as upstream:
                 upstream.request(

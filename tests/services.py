@@ -7,17 +7,24 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
+import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 from rlverdict.operate.children import child, stop
 
 REPOSITORY = Path(__file__).parent.parent
 ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-5f1c9a"
-MINIO = shutil.which("minio", path=os.pathsep.join([str(REPOSITORY / ".tools/minio/bin"), os.environ["PATH"]]))
+_TOOLS = os.pathsep.join(
+    [*(str(REPOSITORY / f".tools/{name}/bin") for name in ("minio", "services")), os.environ["PATH"]]
+)
+MINIO, WEED, INITDB = (shutil.which(name, path=_TOOLS) for name in ("minio", "weed", "initdb"))
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+ENDED = ("COMPLETED", "FAILED", "CANCELLED", "CRASHED")
 ISOLATED = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -124,6 +131,74 @@ def s3_server(folder):
         yield endpoint
 
 
+@contextlib.contextmanager
+def seaweed(folder):
+    """SeaweedFS with its S3 gateway. Yields the endpoint."""
+    ports = {
+        name: free_port()
+        for part in ("master", "volume", "filer", "s3")
+        for name in (f"{part}.port", f"{part}.port.grpc")
+    }
+    offered = subprocess.run([WEED, "server", "-h"], capture_output=True, text=True).stderr
+    quiet = [
+        flag
+        for flag in ("-master.telemetry=false", "-s3.port.iceberg=0", "-s3.port.lance=0")
+        if flag.partition("=")[0] in offered
+    ]
+    command = [
+        WEED,
+        "server",
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-s3",
+        "-s3.ip.bind=127.0.0.1",
+        *quiet,
+    ]
+    command += ["-master.volumeSizeLimitMB=16", "-volume.max=100", *(f"-{name}={port}" for name, port in ports.items())]
+    with running(command, folder / "weed.log", cwd=folder) as process:
+        endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+        eventually(lambda: answers(f"{endpoint}/healthz") or process.poll() is not None)
+        assert process.poll() is None, (folder / "weed.log").read_text()[-2000:]
+        yield endpoint
+        process.kill()  # it takes many seconds to stop by itself
+
+
+@contextlib.contextmanager
+def postgres():
+    """Yields the URL for Prefect. PostgreSQL refuses to run as root."""
+    user, port = "nobody" if os.getuid() == 0 else None, free_port()
+    with tempfile.TemporaryDirectory(prefix="rlverdict-postgres-") as folder:
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder}
+        subprocess.run(
+            [INITDB, "-D", "data", "-U", "prefect", "-A", "trust", "-N"], check=True, capture_output=True, **options
+        )
+        server = [Path(INITDB).with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+        with running(server, log := Path(folder, "log"), **options):
+            eventually(lambda: "ready to accept" in log.read_text())
+            yield f"postgresql+asyncpg://prefect@127.0.0.1:{port}/postgres"
+
+
+@contextlib.contextmanager
+def serving(root, log, *flags, **options):
+    """`rlverdict serve`, once it is ready."""
+    log.write_text("")
+    with running(
+        [sys.executable, "-P", "-m", "rlverdict", "serve", *map(str, (root, *flags))], log, **options
+    ) as process:
+        eventually(lambda: "Ready." in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        yield process
+
+
+def completed(**payload):
+    resource = {"prefect.resource.id": "rlverdict.trial.test"}
+    head = {"id": str(uuid.uuid4()), "occurred": datetime.now(UTC).isoformat()}
+    return {**head, "event": "rlverdict.trial.completed", "resource": resource, "payload": payload}
+
+
 class Prefect:
     """The HTTP API of a running server."""
 
@@ -134,13 +209,19 @@ class Prefect:
         request = urllib.request.Request(self.api + path, json.dumps(body).encode(), self._headers)
         return json.loads(urllib.request.urlopen(request, timeout=60).read() or "null")
 
+    def unfinished(self):
+        return self.post("/flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": ["RUNNING", "PENDING"]}}}})
+
+    def deployment(self, flow):
+        return self.post("/deployments/filter", {"flows": {"name": {"any_": [f"rlverdict-{flow}"]}}})[0]
+
     def runs(self, name):
         """The flow runs of this name, oldest first."""
         return self.post("/flow_runs/filter", {"flow_runs": {"name": {"any_": [name]}}, "sort": "START_TIME_ASC"})
 
     def finished(self, name, count=1):
         def ended():
-            runs = [run for run in self.runs(name) if run["state_type"] in ("COMPLETED", "FAILED")]
+            runs = [run for run in self.runs(name) if run["state_type"] in ENDED]
             return runs if len(runs) >= count else None
 
         return eventually(ended)

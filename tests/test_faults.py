@@ -18,6 +18,8 @@ from tests.simulator import Run
 @pytest.fixture
 def url(prefect, bucket, proxy, trial, name):
     Run(ranks=1, lost={9: None}).write(trial)
+    with (trial / "events/actor_cell1_rank0.jsonl").open("ab") as file:
+        file.write(b" " * (5 << 20))  # large enough for a task of its own
     return bucket.upload(trial, name)
 
 
@@ -105,7 +107,7 @@ def test_after_a_kill_during_a_scan_the_finished_tasks_are_reused(url, prefect, 
         "GET .*cell1",
         url,
         proxy,
-        lambda: eventually(lambda: sum(p.stat().st_size > 0 for p in cache.glob("rlverdict-*")) == 3),
+        lambda: eventually(lambda: sum(p.stat().st_size > 0 for p in cache.glob("rlverdict-*")) == 1),
     )
     assert bucket.verdict(name) is None
     proxy.requests.clear()

@@ -39,11 +39,11 @@ def test_only_what_depends_on_a_change_runs_again(prefect, bucket, proxy, trial,
 
     first = check(1)
     verdict = bucket.verdict(name)
-    assert len(worked(prefect, first)) == 7 + len(CHECKS) + 1
+    assert len(worked(prefect, first)) == 3 + len(CHECKS) + 1
     assert len(proxy.fetched("/events/")) == len(set(proxy.fetched("/events/"))) == 6
     assert bucket.get(f"{name}/rlverdict/rollout/3/1.jsonl")
     assert (first["state_name"], first["run_count"]) == ("Rejected", 1)
-    assert set(first["tags"]) == {f"experiment:{name.split('/')[0]}", "trial:trial", "verdict:fail"}
+    assert set(first["tags"]) == {f"experiment:{name.split('/')[0]}", "trial:trial", f"name:{name}", "verdict:fail"}
 
     second = check(2)
     assert (worked(prefect, second), proxy.fetched("/(events|trajectories)/")) == (set(), [])
@@ -72,7 +72,7 @@ def test_damaged_cache_entries_are_misses(prefect, bucket, trial, name):
     Run(cells=1, ranks=1, lost={9: None}).write(trial)
     first = cli("check", url := bucket.upload(trial, name), "--json")
     entries = sorted(Path(os.environ["PREFECT_HOME"], "storage").iterdir())
-    assert len(entries) == 3 + len(CHECKS)
+    assert len(entries) == 1 + len(CHECKS)
     results = [json.loads(path.read_text())["result"] for path in entries]
     for number, path in enumerate(entries):
         text = path.read_text()
@@ -133,7 +133,7 @@ def test_two_first_runs_on_one_home_keep_their_whole_history(bucket, tmp_path):
     ] == [("pass", "")] * 2
     database = sqlite3.connect(home / "prefect.db")
     counts = database.execute("select count(*) from task_run where state_type = 'COMPLETED' group by flow_run_id")
-    assert counts.fetchall() == [(files + len(CHECKS) + 5,)] * 2
+    assert counts.fetchall() == [(1 + len(CHECKS) + 5,)] * 2
     assert database.execute("select count(*) from events where event = 'rlverdict.verdict.pass'").fetchone() == (2,)
 
 

@@ -79,6 +79,13 @@ def test_a_fault_shows_one_rollout_later_and_the_last_poll_agrees_with_a_check(r
         assert brief(poller.poll()[1].verdict) == brief(final)
 
 
+def test_steps_in_a_file_that_is_not_there_yet_stop_no_job(trial, tmp_path):
+    files = written(Run(rollouts=8, ranks=1, crashes={1: 0}), tmp_path)
+    grow(trial, files, {"actor_cell1_rank0.jsonl": None})
+    verdict = live(trial, tmp_path / "whole")
+    assert (verdict.status, "metrics.steps-differ" in rules(verdict)) == ("inconclusive", True)
+
+
 def test_a_late_rank_is_pending_and_a_silent_one_a_gap(trial, tmp_path):
     files = written(Run(rollouts=12), tmp_path)
     late = {"actor_cell1_rank1.jsonl": sizes_after(files, 4)["actor_cell1_rank1.jsonl"]}

@@ -4,36 +4,91 @@ import base64
 import os
 import subprocess
 import sys
-import uuid
-from datetime import UTC, datetime
+import urllib.error
+import urllib.request
 
 import psutil
 import pytest
 import yaml
 
 from tests import services
-from tests.builders import cli, command, curves
-from tests.services import REPOSITORY, eventually, running
+from tests.builders import cli, command, curves, write
+from tests.services import REPOSITORY, completed, eventually, running, serving
 
 pytestmark = pytest.mark.slow
 
 DEPLOYMENTS = REPOSITORY / "deployments"
 
 
-def completed(**payload):
-    resource = {"prefect.resource.id": "rlverdict.trial.test"}
-    return {
-        "id": str(uuid.uuid4()),
-        "occurred": datetime.now(UTC).isoformat(),
-        "event": "rlverdict.trial.completed",
-        "resource": resource,
-        "payload": payload,
+def only_reports_are_shown(reports, server, bucket):
+    def status(path, headers=server._headers):
+        try:
+            return urllib.request.urlopen(urllib.request.Request(f"{reports}/{path}", headers=headers)).status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    report = "exp/one/rlverdict/report.html"
+    bucket.put("root/exp/mine/rlverdict/report.html", b"<p>A file of a user's.")
+    bucket.put("rootless/rlverdict/report.html", bucket.get(f"root/{report}"))
+    assert (status(report), status(""), status(report, {})) == (200, 200, 401)
+    others = ("exp/one/metrics.jsonl", "exp/mine/rlverdict/report.html", "%2E%2E/rootless/rlverdict/report.html")
+    assert set(map(status, others)) == {404}
+
+
+def the_form_and_retry_keep_one_trial_and_one_verdict(server, bucket):
+    deployment = server.deployment("check")
+    assert all(field["description"] for field in deployment["parameter_openapi_schema"]["properties"].values())
+
+    def ended(run, times=1):
+        def read():
+            (found,) = server.post("/flow_runs/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
+            return found["state_type"] in services.ENDED and found["run_count"] >= times and found
+
+        return eventually(read)
+
+    def submit(tags=(), **parameters):
+        return server.post(f"/deployments/{deployment['id']}/create_flow_run", {"parameters": parameters, "tags": tags})
+
+    bucket.put("root/deep/exp2/t/metrics.jsonl", b'{"step":1,"loss":1}\nnot a row\n')
+    copied, wrong = (
+        submit(server.runs("exp/one")[0]["tags"], trial=" exp2/t\n", baseline=" "),
+        submit(trial="exp/one", policy="s3://a:b@c/d"),
+    )
+    assert (ended(copied)["state_name"], ended(copied)["state_type"]) == ("Inconclusive", "CANCELLED")
+    assert ended(wrong)["state_type"] == "CRASHED" and "field policy" in ended(wrong)["state"]["message"]
+    bucket.put("root/deep/exp2/t/metrics.jsonl", b'{"step":1,"loss":1}\n')
+    server.post(f"/flow_runs/{copied['id']}/set_state", {"state": {"type": "SCHEDULED", "name": "AwaitingRetry"}})
+    assert set(ended(copied, 2)["tags"]) == {
+        "served-by:serve",
+        "experiment:exp2",
+        "trial:t",
+        "name:exp2/t",
+        "verdict:pass",
     }
 
 
-def wait_until_ready(process, log):
-    eventually(lambda: "Ready." in log.read_text() or process.poll() is not None)
-    assert process.poll() is None, log.read_text()
+def a_rejected_run_leads_to_its_report(browser, address, secret):
+    context = browser.new_context(http_credentials=dict(zip(("username", "password"), secret.split(":"), strict=True)))
+    page = context.new_page()
+    page.goto(f"{address}/v2/runs")
+    page.locator("input[type=password]").fill(secret)
+    page.keyboard.press("Enter")
+    page.wait_for_url(lambda url: "login" not in url)
+    page.goto(f"{address}/v2/runs")
+    page.locator("[data-slot=card]").filter(has_text="Rejected").get_by_role(
+        "link", name="exp/one", exact=True
+    ).first.click()
+    page.get_by_text(f"Report: {address}/reports/exp/one").wait_for()
+    shown = page.locator("body").inner_text()
+    assert "metrics.mismatch" in shown and "Traceback" not in shown and "Finished in state Completed" not in shown
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_role("link").filter(has_text="verdict-exp-one").first.click()
+    page.get_by_role("link", name="Open the report").click()
+    report = eventually(
+        lambda: (page.wait_for_timeout(100), [each for each in context.pages if "/reports/" in each.url])[1]
+    )[0]
+    assert "FAIL" in report.locator("h1").inner_text()
+    context.close()
 
 
 def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
@@ -44,8 +99,7 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
     own = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_SERVER_API_AUTH_STRING": secret}
     client = os.environ | {"PREFECT_API_URL": server.api, "PREFECT_API_AUTH_STRING": secret}
     bucket.put("root/README", b"")
-    with running(command("serve", f"{bucket.url}/root", "--port", port), log, env=own) as process:
-        wait_until_ready(process, log)
+    with serving(f"{bucket.url}/root", log, "--port", port, env=own) as process:
         assert f"http://127.0.0.1:{port}\n" in log.read_text()
         assert server.finished("sweep")[0]["state_name"] == "NoTrials"
         subprocess.run(
@@ -89,14 +143,11 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
         assert server.finished("exp/base", 2)[-1]["state_name"] == "Passed"
         assert len(webhook[1]) == 1 and key.startswith("verdict-exp-one-")
 
-        page = browser.new_page()
-        page.goto(f"http://127.0.0.1:{port}/v2/runs")
-        page.locator("input[type=password]").fill(secret)
-        page.keyboard.press("Enter")
-        page.wait_for_url(lambda address: "login" not in address)
-        page.goto(f"http://127.0.0.1:{port}/v2/runs")
-        page.get_by_text("Rejected").first.wait_for()
-        page.close()
+        assert f"http://127.0.0.1:{port}/reports/exp/one/rlverdict/report.html" in webhook[1][0]["text"]
+
+        only_reports_are_shown(f"http://127.0.0.1:{port}/reports", server, bucket)
+        the_form_and_retry_keep_one_trial_and_one_verdict(server, bucket)
+        a_rejected_run_leads_to_its_report(browser, f"http://127.0.0.1:{port}", secret)
 
         family = psutil.Process(process.pid).children(recursive=True)
         process.terminate()
@@ -106,10 +157,10 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
     assert "test-password" not in logs and services.SECRET_KEY not in logs
 
 
-def test_the_schedule_catches_a_trial_that_sent_no_event(prefect, bucket, trial, name, tmp_path):
+def test_a_running_trial_is_watched_and_the_schedule_catches_its_end(prefect, bucket, trial, name, tmp_path):
     log = tmp_path / "serve.log"
-    with running(command("serve", bucket.url, "--interval", 10, "--name", "scheduled"), log) as process:
-        wait_until_ready(process, log)
+    flags = ("--interval", 10, "--name", "scheduled", "--watch", 1, "--port", port := services.free_port())
+    with serving(bucket.url, log, *flags):
 
         def sweeps():
             return [
@@ -119,6 +170,11 @@ def test_the_schedule_catches_a_trial_that_sent_no_event(prefect, bucket, trial,
             ]
 
         eventually(sweeps)  # the one at the start
+        bucket.upload(curves(trial, loss=[1, None]), name)
+        wanted = {"filter": {"event": {"name": ["rlverdict.live.fail"]}}}
+        (event,) = eventually(lambda: [e for e in prefect.post("/events/filter", wanted)["events"] if name in str(e)])
+        assert b"RUNNING, fail so far" in urllib.request.urlopen(event["payload"]["link"]).read()
+        assert str(port) in event["payload"]["link"] and not prefect.runs(name)
         bucket.upload(curves(trial, loss=[1]), name)
         bucket.put(f"{name}/_SUCCESS", b"")
         eventually(lambda: any(run["auto_scheduled"] and run["state_name"] == "Swept" for run in sweeps()))
@@ -152,6 +208,7 @@ def test_prefect_deploy_with_a_process_worker(prefect, bucket, trial, name, tmp_
         "fail",
     )
     assert prefect.artifacts(run)[0]["key"].startswith("verdict-")
+    assert "Traceback" not in (tmp_path / "worker.log").read_text()
 
 
 def test_serve_and_the_work_pool_have_one_trigger():
@@ -172,6 +229,22 @@ def test_the_slurm_and_kubernetes_hooks_notify(webhook, monkeypatch):
         subprocess.run(container["command"], env=os.environ | {"TRIAL": "s3://runs/exp/b"}).returncode == 2
     )  # no train.py
     assert [event["payload"] for (event,) in webhook[1]] == [{"trial": "s3://runs/exp/a"}, {"trial": "s3://runs/exp/b"}]
+
+
+def test_the_kubernetes_hook_passes_sigterm_on(webhook, tmp_path):
+    (container,) = yaml.safe_load((DEPLOYMENTS / "hooks/kubernetes-job.yaml").read_text())["spec"]["template"]["spec"][
+        "containers"
+    ]
+    trainer = (
+        "import signal, sys, time; signal.signal(15, lambda *_: (time.sleep(0.3), sys.exit(7))); open('up',"
+        " 'w'); time.sleep(60)"
+    )
+    write(tmp_path / "train.py", trainer)
+    environment = os.environ | {"TRIAL": str(tmp_path), "PREFECT_API_URL": webhook[0]}
+    with running(container["command"], tmp_path / "log", env=environment, cwd=tmp_path) as process:
+        eventually((tmp_path / "up").exists)
+        process.terminate()
+        assert (process.wait(60), len(webhook[1])) == (7, 1)
 
 
 def test_notify_says_when_the_server_is_down(trial, monkeypatch):

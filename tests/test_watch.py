@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from rlverdict.client import delivery
 from rlverdict.operate.service import Service
 from rlverdict.operate.watcher import Watcher
 from tests.builders import command, curves, jsonl, write
@@ -71,7 +72,9 @@ def test_the_slurm_script_cancels_its_job_and_runs_no_text_of_the_trial(trial, t
     assert "$(touch planted)" in done.stderr and not (tmp_path / "planted").exists()
 
 
-def test_the_watcher_announces_each_error_and_a_silence_once_even_across_a_restart(tmp_path, webhook):
+def test_the_watcher_announces_each_error_and_a_silence_once_even_across_a_restart(tmp_path, prefect, monkeypatch):
+    sent, send = [], delivery.send
+    monkeypatch.setattr(delivery, "send", lambda api, events: (sent.extend(events), send(api, events)))
     service = Service(str(tmp_path), None, 900, 3600, 1, "serve", 1, watch_limit=2, stalled_seconds=600)
     bad, silent = (curves(tmp_path / "exp" / name, loss=[1, 1]) for name in ("bad", "silent"))
     over_the_limit = curves(tmp_path / "exp/third", loss=[None, None])
@@ -79,8 +82,8 @@ def test_the_watcher_announces_each_error_and_a_silence_once_even_across_a_resta
         os.utime(path / "metrics.jsonl", (moment := os.stat(bad).st_mtime - seconds, moment))
     for losses in ([1, 1], [1, 1, None], [1, 1, None, None]):
         curves(bad, loss=losses)
-        Watcher(service, webhook[0]).round()
-    assert sorted((event["event"], event["resource"]["prefect.resource.name"]) for (event,) in webhook[1]) == [
+        Watcher(service, prefect.api).round()
+    assert sorted((event.name, os.path.relpath(event.trial, tmp_path)) for event in sent) == [
         ("rlverdict.live.fail", "exp/bad"),
         ("rlverdict.live.stalled", "exp/silent"),
         ("rlverdict.live.stalled", "exp/third"),

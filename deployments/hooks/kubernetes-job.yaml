@@ -15,7 +15,9 @@ spec:
             - sh
             - -c
             - |
-              python train.py --out "$TRIAL"; status=$?
+              python train.py --out "$TRIAL" & trainer=$!
+              trap 'kill -TERM "$trainer"; interrupted=1' TERM INT  # so that it can save a checkpoint
+              while interrupted=; wait "$trainer"; status=$?; [ -n "$interrupted" ]; do :; done
               rlverdict notify "$TRIAL"
               exit $status
           env:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rlverdict.checks.rule import Breach
 
-_STEPS, _SHARE = 20, 0.15  # a breach has lasted after so many steps, and so much of the run until then
+_STEPS, _SHARE = 20, 0.12  # a breach has lasted after so many steps, and so much of the run until then
 
 
 def until_it_lasts(breach: Breach) -> Breach:

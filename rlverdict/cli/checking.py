@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,8 @@ from rlverdict.plan.outputs import out_of
 from rlverdict.plan.plan import make_plan
 from rlverdict.plan.request import Request
 from rlverdict.run import direct
-from rlverdict.store import locations
+from rlverdict.run.sequence import UnpublishedError
+from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
 from rlverdict.verdict import Verdict
 from rlverdict.words import listed
@@ -29,24 +31,37 @@ def checker(without_prefect: bool) -> Iterator[Callable[[Request], Verdict]]:
 
     with session():
         from rlverdict.flows.check import verdict_of
+        from rlverdict.tasks.pruning import prune
 
+        if not os.environ.get("RLVERDICT_CACHE"):  # a shared cache is the sweep's to prune
+            prune()
         yield verdict_of
 
 
 def check(request: Request, as_json: bool, without_prefect: bool) -> int:
     if not without_prefect:
         refuse_early(request)
-    with meter(), checker(without_prefect) as run:
-        verdict = run(request)
+    try:
+        with meter(), checker(without_prefect) as run:
+            verdict = run(request)
+    except UnpublishedError as error:
+        print_verdict(request, error.verdict, as_json, is_stored=False)
+        raise
     print_verdict(request, verdict, as_json)
+    _tell_of_the_store(request.out or request.trial)
     return verdict.exit_code
 
 
-def print_verdict(request: Request, verdict: Verdict, as_json: bool) -> None:
+def print_verdict(request: Request, verdict: Verdict, as_json: bool, is_stored: bool = True) -> None:
     if as_json:
         sys.stdout.buffer.write(verdict.model_dump_json(indent=2).encode() + b"\n")
     else:
-        show(request, verdict)
+        show(request, verdict, is_stored)
+
+
+def _tell_of_the_store(url: str) -> None:
+    if caveat := store_for(url).caveat(url):
+        print(f"rlverdict: {caveat}", file=sys.stderr)
 
 
 def refuse_early(request: Request) -> None:
@@ -56,10 +71,12 @@ def refuse_early(request: Request) -> None:
             make_plan(request)
 
 
-def show(request: Request, verdict: Verdict) -> None:
+def show(request: Request, verdict: Verdict, is_stored: bool = True) -> None:
     from rlverdict.report import terminal
 
-    terminal.show_verdict(verdict, locations.join(out_of(request), "report.html"), _hints(verdict))
+    terminal.show_verdict(
+        verdict, locations.join(out_of(request), "report.html") if is_stored else None, _hints(verdict)
+    )
 
 
 def _hints(verdict: Verdict) -> Iterator[str]:
@@ -92,4 +109,5 @@ def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int,
 
                 table = table_of(root, policy, quiet_seconds, concurrency)
     terminal.show_sweep(table, sweeping.index_url(root))
+    _tell_of_the_store(root)
     return table.exit_code

@@ -127,7 +127,12 @@ def sweep(
 @app.command()
 def serve(
     root: Root,
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="Of the server that is started.")] = 4200,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=1, max=65535, metavar="N", help="Of the server that is started, or of the reports beside another."
+        ),
+    ] = 4200,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback it needs authentication.")
     ] = "127.0.0.1",

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from rlverdict.client import server
-from rlverdict.errors import UsageError
+from rlverdict.client import requests, server
+from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
 
@@ -36,19 +37,26 @@ class Event:
         """The same `identity` gives the same id, so an automation acts once on an event that came twice."""
         return cls(str(uuid.uuid5(uuid.NAMESPACE_URL, f"{trial}#{identity}")), name, trial, payload)
 
-    def send(self, api: str) -> None:
-        head = {"id": self.id, "occurred": datetime.now(UTC).isoformat(), "event": self.name}
-        server.request(api, "/events", [{**head, "resource": resource_of(self.trial), "payload": self.payload}])
+    def as_json(self, occurred: datetime | None = None) -> dict[str, object]:
+        head = {"id": self.id, "occurred": (occurred or datetime.now(UTC)).isoformat(), "event": self.name}
+        return {**head, "resource": resource_of(self.trial), "payload": self.payload}
 
 
 def notify(trial: str, baselines: Sequence[str] = ()) -> str:
-    """Returns the trial's normal URL."""
+    """Leave the request in the trial, and tell the server. Returns the trial's normal URL."""
     url, others = locations.normal(trial), [locations.normal(baseline) for baseline in baselines]
     if not locations.scheme(url) and not os.path.exists(url):
         raise UsageError(f"The trial {url} does not exist.")
     payload = {"trial": url} | ({"baseline": others if others[1:] else others[0]} if others else {})
+    event, now = Event(str(uuid.uuid4()), COMPLETED, url, payload), datetime.now(UTC)
+    outlook = "The request is stored, and the next sweep will catch the trial."
     try:
-        Event(str(uuid.uuid4()), COMPLETED, url, payload).send(server.configured_api() or server.DEFAULT_API)
+        requests.record(url, others, now, event.id)
+    except (RlverdictError, ImportError) as error:
+        logging.getLogger("rlverdict").warning("rlverdict: The request could not be stored in the trial. %s", error)
+        outlook = f"The next sweep will catch the trial{', but without this baseline' if others else ''}."
+    try:
+        server.request(server.configured_api() or server.DEFAULT_API, "/events", [event.as_json(now)])
     except server.ServerError as error:
-        raise server.ServerError(f"{error} The next sweep will catch the trial.") from None
+        raise server.ServerError(f"{error} {outlook}") from None
     return url

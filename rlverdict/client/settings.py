@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rlverdict.errors import UsageError
+
+_ASSIGNMENT = re.compile(r"""(?:export +)?(PREFECT_\w+) *= *(["']?)(.*?)\2(?: +#.*)?""")
 
 
 def prefect_home() -> Path:
@@ -14,18 +21,42 @@ def prefect_home() -> Path:
 
 
 def prefect_setting(name: str) -> str | None:
-    """A setting from the environment or the active profile, without the second it takes to import Prefect."""
+    """From the sources that Prefect reads, in its order, without the second that it takes to import."""
     if name in os.environ:
         return os.environ[name] or None
-    path = Path(os.environ.get("PREFECT_PROFILES_PATH") or prefect_home() / "profiles.toml")
+    value = next((source[name] for source in _sources() if name in source), "")
+    return (json.dumps(value) if isinstance(value, dict) else str(value)) or None
+
+
+def is_on(name: str) -> bool:
+    return (prefect_setting(name) or "").lower() in ("1", "true", "yes", "on")
+
+
+def _sources() -> Iterator[Mapping[str, object]]:
+    with suppress(OSError, ValueError):
+        lines = (_ASSIGNMENT.fullmatch(line.strip()) for line in Path(".env").read_text(encoding="utf-8").splitlines())
+        yield {line[1]: line[3] for line in lines if line}
+    yield dict(_flat(_toml(Path("prefect.toml"))))
+    with suppress(UsageError):  # it may well be no project of Prefect's
+        yield dict(_flat(_toml(Path("pyproject.toml")).get("tool", {}).get("prefect", {})))
+    profiles = _toml(Path(os.environ.get("PREFECT_PROFILES_PATH") or prefect_home() / "profiles.toml"))
+    yield profiles.get("profiles", {}).get(os.environ.get("PREFECT_PROFILE") or profiles.get("active"), {})
+
+
+def _toml(path: Path) -> dict[str, Any]:
     try:
-        profiles = tomllib.loads(path.read_text(encoding="utf-8"))
+        return tomllib.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
-        return None
+        return {}
     except (OSError, ValueError) as error:
-        raise UsageError(f"Prefect's profiles in {path} cannot be read: {error}") from None
-    active = os.environ.get("PREFECT_PROFILE") or profiles.get("active")
-    return str(profiles.get("profiles", {}).get(active, {}).get(name, "")) or None
+        raise UsageError(f"Prefect's settings in {path} cannot be read: {error}") from None
+
+
+def _flat(table: Mapping[str, object], prefix: str = "PREFECT") -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        yield (name := f"{prefix}_{key.upper()}"), value
+        if isinstance(value, dict):
+            yield from _flat(value, name)
 
 
 def prefect_defaults() -> dict[str, str]:

@@ -17,16 +17,15 @@ from rlverdict.plan.plan import Plan
 from rlverdict.plan.request import Request
 from rlverdict.run.announcing import announce
 from rlverdict.run.work import Conclusion
-from rlverdict.store import locations
 from rlverdict.store.view import View
 from rlverdict.verdict import Verdict
 from rlverdict.words import printable
 
 
-def share(plan: Plan, conclusion: Conclusion, api: str | None, report: str | None = None) -> None:
+def share(plan: Plan, conclusion: Conclusion, api: str | None) -> None:
     """Store a live verdict and, if there is a server, announce its new errors."""
     if publish(plan, conclusion) and api:
-        announce(api, plan.out, alarms.of_errors(conclusion.verdict, report or locations.join(plan.out, "report.html")))
+        announce(api, plan.out, alarms.of_errors(conclusion.verdict, plan.out, plan.request.root))
 
 
 @dataclass

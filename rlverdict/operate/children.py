@@ -20,8 +20,15 @@ def child(
     with log.open("ab") as output:
         # -P keeps the current folder off the path, where a user's own modules could hide ours.
         command = [sys.executable, "-P", "-m", *module]
+        # In a session of its own, Ctrl-C does not reach it, so that the children can be stopped in order.
         process = subprocess.Popen(
-            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=keep
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=keep,
+            start_new_session=True,
         )
     try:
         yield process
@@ -30,7 +37,7 @@ def child(
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
-    """Prefect's runner can outlive a SIGTERM, so whatever is left after a grace period is killed."""
+    """Whatever is left after a grace period is killed."""
     family = _descendants(process)
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
@@ -40,6 +47,14 @@ def stop(process: subprocess.Popen[bytes]) -> None:
             member.kill()
     process.kill()
     process.wait()
+
+
+def kill_family(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        head = psutil.Process(pid)
+        for member in (*head.children(recursive=True), head):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
 
 
 def _descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+READY = "Ready. Ctrl-C stops it."
+
 
 @dataclass(frozen=True)
 class Service:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from rlverdict.live.watch import share
 from rlverdict.operate.service import Service
 from rlverdict.plan.outputs import OUT_FOLDER
 from rlverdict.run.announcing import announce
+from rlverdict.run.parent import end_with_parent
 from rlverdict.run.work import Conclusion
 from rlverdict.store import locations
 from rlverdict.sweep import sweep
@@ -41,7 +43,7 @@ class Watcher:
             with _logging_errors(trial):
                 plan, conclusion = poller.poll()
                 if conclusion is not self._shared.get(trial):
-                    share(plan, conclusion, self._api, _report(trial))
+                    share(plan, conclusion, self._api)
                     self._shared[trial] = conclusion
 
     def _find_running_trials(self) -> None:
@@ -69,12 +71,8 @@ class Watcher:
         silence = time.time() - modified
         fell_quiet = trial in self._running and not candidate.is_running and not candidate.has_ended
         if fell_quiet or (candidate.is_running and silence >= self._service.stalled_seconds):
-            event = alarms.of_silence(trial, modified, silence, _report(trial))
-            announce(self._api, locations.join(trial, OUT_FOLDER), [event])
-
-
-def _report(trial: str) -> str:
-    return locations.join(trial, f"{OUT_FOLDER}/report.html")
+            out = locations.join(trial, OUT_FOLDER)
+            announce(self._api, out, [alarms.of_silence(trial, modified, silence, out, self._service.root)])
 
 
 @contextmanager
@@ -87,6 +85,7 @@ def _logging_errors(subject: str) -> Iterator[None]:
 
 
 def run(service: Service) -> None:
+    end_with_parent(os.getppid())
     logging.basicConfig(format="%(asctime)s %(message)s")
     watcher = Watcher(service, server.configured_api() or server.DEFAULT_API)
     while True:

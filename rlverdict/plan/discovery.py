@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from rlverdict.client import requests
 from rlverdict.errors import UsageError
 from rlverdict.evidence.layout import JOB_FOLDER, TOOL_FOLDER
 from rlverdict.formats.globs import pattern
@@ -44,6 +45,7 @@ class Folder:
     has_data: bool = False  # an event log, trajectories or a dump
     has_metrics: bool = False  # or a trainer's dump of completions
     has_verdict: bool = False
+    has_request: bool = False
     modified: float = 0.0  # of anything in it but rlverdict's own output
     entries: list[Entry] = field(default_factory=list)  # those that are in no folder of `inner`
     inner: list[Folder] = field(default_factory=list)
@@ -93,7 +95,12 @@ def other_trials(url: str, entries: list[Entry]) -> list[str]:
 
 def _trials(folder: Folder, holds_evidence: HoldsEvidence) -> Iterator[Folder]:
     if not _has_trials_within(folder):
-        named = folder.names_evidence or folder.has_verdict or any(each.names_evidence for each in folder.inner)
+        named = (
+            folder.names_evidence
+            or folder.has_verdict
+            or folder.has_request
+            or any(each.names_evidence for each in folder.inner)
+        )
         if named or holds_evidence(folder.all_entries()):
             yield folder
         return
@@ -133,6 +140,8 @@ def _tree(entries: list[Entry]) -> Folder:
     for entry in entries:
         if entry.path.endswith(f"/{OUT_FOLDER}/verdict.json"):
             folders[entry.path.removesuffix(f"/{OUT_FOLDER}/verdict.json")].has_verdict = True
+        elif request := requests.PATH.search(entry.path):
+            folders[entry.path[: request.start()].removesuffix("/")].has_request = True
     top = folders[""]
     for path, folder in sorted(folders.items())[1:]:
         folder.path = path

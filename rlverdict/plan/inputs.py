@@ -26,8 +26,9 @@ from rlverdict.words import counted
 
 # Trackers leave such links behind wherever a run is copied, and a model's weights are never read.
 _NO_EVIDENCE = re.compile(r"(^|/)(latest-run|debug[-\w]*\.log|lost\+found)$|\.(safetensors|bin|model|py|sock|yaml)$")
-_A_TASK_EACH = 64  # up to this many files of a kind
-_IN_CROWDS = ("rollout", "other")
+_SMALL_BYTES = 4 * limits.MIB  # such files share a task, so that a small trial's graph can be read
+_A_TASK_EACH = 64  # up to this many larger files of a kind
+_BYTES_IN_A_TASK = 32 * limits.MIB
 _FILES_IN_A_TASK = 512
 _MOST_TASKS = 256
 
@@ -144,17 +145,11 @@ def _matching(entries: list[Entry], globs: Sequence[str]) -> list[Entry]:
 
 def _shards(kind: Kind, entries: list[Entry]) -> Iterator[list[Entry]]:
     """By a hash of the path, so that a new or changed file leaves the other shards' cache keys alone."""
-    if (
-        kind == "other"
-        and len(large := [entry for entry in entries if entry.size > limits.LOG_HEAD_BYTES]) <= _A_TASK_EACH
-    ):
+    if len(large := [entry for entry in entries if entry.size > _SMALL_BYTES]) <= _A_TASK_EACH:
         yield from ([entry] for entry in large)
-        entries = [entry for entry in entries if entry.size <= limits.LOG_HEAD_BYTES]
-    if kind not in _IN_CROWDS and len(entries) <= _A_TASK_EACH:
-        yield from ([entry] for entry in entries)
-        return
-    wanted = 1 << (max(len(entries) - 1, 0) // _FILES_IN_A_TASK).bit_length()
-    count = min(_MOST_TASKS, wanted) if kind in _IN_CROWDS else _A_TASK_EACH
+        entries = [entry for entry in entries if entry.size <= _SMALL_BYTES]
+    wanted = max((len(entries) - 1) // _FILES_IN_A_TASK, sum(entry.size for entry in entries) // _BYTES_IN_A_TASK)
+    count = min(_MOST_TASKS, 1 << max(wanted, 0).bit_length())
     shards: dict[int, list[Entry]] = defaultdict(list)
     for entry in entries:
         shards[zlib.crc32(entry.path.encode()) % count].append(entry)

@@ -11,7 +11,7 @@ from rlverdict.plan.request import Request
 from rlverdict.store import Entry, locations
 from rlverdict.store.view import View
 
-OUT_FOLDER = "rlverdict"
+OUT_FOLDER = locations.OUT_FOLDER
 LIVE, ANNOUNCED = "live.json", "announced.json"
 MANIFEST, SAMPLES_TABLE = "dump.json", "samples.parquet"
 TRAIN_TABLE, EVAL_TABLE = "train_samples.parquet", "eval_samples.parquet"

@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from rlverdict.client import requests
 from rlverdict.errors import UsageError
 from rlverdict.plan import outputs, policy_file
 from rlverdict.plan.inputs import Inputs, Unit, listing, pin
@@ -29,6 +30,7 @@ class Plan(msgspec.Struct, frozen=True):
     policy_url: str | None
     tokenizer: str | None  # a location, or a name on the Hub
     out: str
+    answers: tuple[str, ...] = ()  # the stored requests that its verdict settles
 
     @property
     def fingerprint(self) -> str:
@@ -62,12 +64,17 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     for url in request.baselines:
         _confine("baseline", url, request.root)
     folder, entries = listing(request.trial, view, "trial")
-    policy, policy_url = policy_file.load(request.policy, request.trial, view)
+    policy, policy_url, denied = policy_file.load(request.policy, request.trial, view)
     out = outputs.out_folder(request, folder)
     trial = pin(request.trial, folder, entries, policy.paths)
+    if denied:
+        aside = (denied, "access to it is denied, so if it exists, that policy was not applied")
+        trial = msgspec.structs.replace(trial, left_aside=(*trial.left_aside, aside))
+    owed = [] if request.out else requests.owed(folder, (entry.path for entry in entries), view)
     # The operator's own policy may point anywhere. One that anyone could have uploaded may not.
     root, policy_folder = None if request.policy else request.root, locations.parent(policy_url or "/") or "/"
-    urls = list(request.baselines) or _kept_baselines(request, out, view)
+    urls = list(request.baselines) or _kept_baselines(request, out, owed, view)
+    answers = requests.answered_by(owed, tuple(urls))
     origin: Literal["argument", "policy"] = "argument" if urls else "policy"
     for reference in policy.baseline if with_baselines and not urls else ():
         if reference == LATEST_PASSING:
@@ -83,7 +90,7 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     tokenizer = policy.versions.tokenizer if trial.of("trajectories") and policy.samples.quote else None
     if tokenizer:
         tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
-    return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out)
+    return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out, answers)
 
 
 def find_tokenizer(reference: str, folder: str, view: View, root: str | None = None) -> str:
@@ -97,8 +104,11 @@ def find_tokenizer(reference: str, folder: str, view: View, root: str | None = N
     return reference
 
 
-def _kept_baselines(request: Request, out: str, view: View) -> list[str]:
+def _kept_baselines(request: Request, out: str, owed: list[requests.Owed], view: View) -> list[str]:
     """A sweep must not turn a fail against an event's baseline into a pass against none."""
+    for each in reversed(owed) if request.keep_baselines else ():
+        if each.baselines:
+            return [_confine(f"baseline that {each.url} asks for,", url, request.root) for url in each.baselines]
     before = stored_verdict(locations.join(out, "verdict.json"), view) if request.keep_baselines else None
     if before is None or before.baselines_from != "argument" or before.trial.url != request.trial:
         return []

@@ -7,12 +7,12 @@ import re
 import tomllib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from rlverdict.checks.registry import rule_named
-from rlverdict.errors import UnreadableError, UsageError
+from rlverdict.errors import DeniedError, UnreadableError, UsageError
 from rlverdict.evidence import limits
 from rlverdict.formats.text import decoded
 from rlverdict.policy import Policy
@@ -27,18 +27,27 @@ def candidates(trial: str) -> list[str]:
     return [locations.join(folder, FILE_NAME) for folder in (trial, locations.parent(trial)) if folder]
 
 
-def load(given: str | None, trial: str, view: View) -> tuple[Policy, str | None]:
-    """The policy, and where it was found."""
+class Loaded(NamedTuple):
+    policy: Policy
+    url: str | None
+    denied: str | None = None  # a place that may hold the policy, but that the credentials do not reach
+
+
+def load(given: str | None, trial: str, view: View) -> Loaded:
+    denied = None
     for url in [given] if given else candidates(trial):
         try:
-            data = view.read(url, limits.SETTINGS_BYTES)
-            if data is not None:
-                return parse(decoded(data), url), url
+            if (data := view.read(url, limits.SETTINGS_BYTES)) is not None:
+                return Loaded(parse(decoded(data), url), url)
         except UnreadableError as error:
             raise UsageError(f"The policy {url} cannot be read: {error}.") from None
+        except DeniedError:
+            if given or locations.relative(url, trial) is not None:
+                raise
+            denied = url
     if given:
         raise UsageError(f"The policy {given} does not exist, or is not a file.")
-    return Policy(), None
+    return Loaded(Policy(), None, denied)
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rlverdict.checks.outcome import Figures
 from rlverdict.checks.rule import Rule
@@ -31,10 +31,11 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def artifact(verdict: Verdict, figures: Figures, report: str) -> str:
+def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None = None) -> str:
     parts = [
         f"# {story.SIGNS[verdict.status]} {verdict.status.upper()}: {_text(story.title(verdict))}",
         f"**{_text(verdict.headline)}**",
+        *([f"[Open the report](<{link}>)"] if link else []),
     ]
     if cause := verdict.first_cause:
         parts += [f"> {_code(story.quoted(quote))}" for quote in cause.quotes]
@@ -73,9 +74,20 @@ def artifact(verdict: Verdict, figures: Figures, report: str) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def sweep_artifact(table: SweepTable) -> str:
-    rows = [(f"{story.SIGNS[r.status]}\u00a0{r.status}", _text(r.trial), _text(r.headline)) for r in table.worst_first]
-    parts = [f"# Sweep of {_text(table.root)}", _text(table.summary)]
+def sweep_artifact(table: SweepTable, address: Callable[[str], str | None] = lambda output: None) -> str:
+    def linked(text: str, output: str, exists: bool) -> str:
+        link = exists and address(f"{table.root}/{output}")
+        return f"[{text}](<{link}>)" if link else text
+
+    rows = [
+        (
+            f"{story.SIGNS[row.status]}\u00a0{row.status}",
+            linked(_text(row.trial), f"{row.trial}/rlverdict/report.html", row.has_verdict or bool(row.so_far)),
+            _text(row.headline),
+        )
+        for row in table.worst_first
+    ]
+    parts = [f"# Sweep of {linked(_text(table.root), 'rlverdict/index.html', bool(rows))}", _text(table.summary)]
     parts += [_table(("Verdict", "Trial", "Headline"), rows[:_TRIALS])] if rows else []
     parts += [f"And {len(rows) - _TRIALS:,} more, in the index page."] if rows[_TRIALS:] else []
     return "\n\n".join(parts) + "\n"

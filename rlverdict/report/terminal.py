@@ -33,7 +33,7 @@ def _line(console: Console, text: Text) -> None:
     console.print(text, soft_wrap=True)  # the terminal wraps it, so a path or sentence can be copied whole
 
 
-def show_verdict(verdict: Verdict, report: str, hints: Iterable[str] = ()) -> None:
+def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()) -> None:
     console = Console(highlight=False)
     _line(console, _marked(verdict.status, story.status(verdict), "bold") + _text(f"  {story.title(verdict)}", "bold"))
     _line(console, _text(verdict.headline))
@@ -76,7 +76,8 @@ def show_verdict(verdict: Verdict, report: str, hints: Iterable[str] = ()) -> No
         _line(console, _text(f"Next:   rlverdict explain {cause.rule}"))
         for sample in cause.samples[:1]:
             _line(console, _text(f"        rlverdict trace {shlex.join([verdict.trial.url, '--sample', str(sample)])}"))
-    _line(console, _text(f"Report: {report}"))
+    if report:
+        _line(console, _text(f"Report: {report}"))
 
 
 def _advice(verdict: Verdict, notes: list[str]) -> str:

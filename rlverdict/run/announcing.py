@@ -7,12 +7,15 @@ from collections.abc import Sequence
 
 import msgspec
 
+from rlverdict.client import delivery, links
 from rlverdict.client.notification import Event
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.plan.outputs import ANNOUNCED, is_default
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
+from rlverdict.verdict import Verdict
+from rlverdict.words import printable
 
 _REMEMBERED = 1000
 
@@ -30,11 +33,33 @@ def announced(out: str, view: View) -> list[str] | None:
         return None
 
 
+def of_verdict(verdict: Verdict, out: str, root: str | None) -> Event:
+    cause = verdict.first_cause
+    content = payload(verdict.trial.url, verdict.status, verdict.headline, cause.rule if cause else None, out, root)
+    return Event.about(
+        verdict.trial.url, f"rlverdict.verdict.{verdict.status}", f"{verdict.fingerprint}#{verdict.status}", content
+    )
+
+
+def payload(trial: str, status: str, headline: str, rule: str | None, out: str, root: str | None) -> dict[str, object]:
+    report = locations.join(out, "report.html")
+    facts = {"trial": trial, "status": status, "headline": printable(headline), "rule": rule}
+    return {**facts, "report": report, "link": links.address(report, root)}
+
+
 def announce(api: str, out: str, events: Sequence[Event]) -> None:
+    """Those that have not gone yet."""
     sent = announced(out, View()) if events else []
     if new := [event for event in events if event.id not in (sent or ())]:
-        for event in new:
-            event.send(api)
-        if sent is not None or is_default(out):
-            ids = [*(sent or ()), *(event.id for event in new)][-_REMEMBERED:]
-            store_for(out).write(locations.join(out, ANNOUNCED), json.dumps({"rlverdict_events": ids}).encode())
+        delivery.send(api, new)
+        delivery.confirm(api, new)
+        remember(out, new)
+
+
+def remember(out: str, events: Sequence[Event]) -> None:
+    sent = announced(out, View())
+    if (sent is not None or is_default(out)) and (
+        new := [event.id for event in events if event.id not in (sent or ())]
+    ):
+        content = json.dumps({"rlverdict_events": [*(sent or ()), *new][-_REMEMBERED:]})
+        store_for(out).write(locations.join(out, ANNOUNCED), content.encode())

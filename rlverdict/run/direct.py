@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,6 +15,7 @@ from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan, make_plan
 from rlverdict.plan.request import Request
 from rlverdict.run import dump, sequence, work
+from rlverdict.run.parent import end_with_parent
 from rlverdict.run.publish import confirm, publish
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying
@@ -85,15 +84,4 @@ def _processes(units: int) -> Executor | None:
     from multiprocessing import get_context
 
     readers = min(units, _MOST_READERS, len(os.sched_getaffinity(0)))
-    return ProcessPoolExecutor(readers, get_context("fork"), _end_with_parent, (os.getpid(),))
-
-
-def _end_with_parent(parent: int) -> None:
-    """A parent that is killed tells no one, and its readers would wait for more work for ever."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    return ProcessPoolExecutor(readers, get_context("fork"), end_with_parent, (os.getpid(),))

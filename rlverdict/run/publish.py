@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from rlverdict.errors import InputsChangedError, StoreError, UnreadableError, WriteConflictError
+from rlverdict.errors import DeniedError, InputsChangedError, UnreadableError, WriteConflictError
 from rlverdict.plan.outputs import LIVE, is_default
 from rlverdict.plan.plan import Plan, make_plan
 from rlverdict.plan.stored import VERDICT_BYTES
@@ -16,8 +16,9 @@ from rlverdict.store import Entry, locations, store_for
 
 _CONFLICTS = 5
 # What every release has written into each file.
-_MARKS = {
+MARKS = {
     "report.html": (b"<footer>rlverdict ",),
+    "index.html": (b"<title>Verdicts: ",),
     "junit.xml": (b'<testsuites name="rlverdict"',),
     "verdict.json": (b'"schema_version"', b'"trial_fingerprint"'),
     LIVE: (b'"schema_version"', b'"live": true'),
@@ -63,14 +64,12 @@ def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> None:
     confirm(plan, conclusion)
     for name, content in files.items():
         entry = before[name]
-        try:
-            store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)
-        except StoreError as error:
-            if type(error) is StoreError and plan.request.out is None and plan.request.root is None:
-                raise StoreError(f"{error} If the trial is read-only, give another folder with --out.") from None
-            raise
+        store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)
     if live and _is_ours(plan.out, live):
         store.remove(locations.join(plan.out, LIVE))
+    for url in plan.answers:
+        with suppress(DeniedError):  # it then stays owed, which costs only another check
+            store.remove(url)
 
 
 def _is_ours(out: str, entry: Entry) -> bool:
@@ -79,4 +78,4 @@ def _is_ours(out: str, entry: Entry) -> bool:
         content = store_for(out).read(locations.join(out, entry.path), VERDICT_BYTES)
     except UnreadableError:
         return False
-    return not content or all(mark in content for mark in _MARKS[entry.path])
+    return not content or all(mark in content for mark in MARKS[entry.path])

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from rlverdict.checks.outcome import Outcome
+from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError
 from rlverdict.evidence.scan import Scan
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan
@@ -15,6 +16,12 @@ from rlverdict.store.retry import until_stable
 from rlverdict.verdict import Verdict
 
 Checking = tuple[work.Assignment, list[Scan]]
+
+
+class UnpublishedError(StoreError):
+    def __init__(self, message: str, verdict: Verdict) -> None:
+        super().__init__(message)
+        self.verdict = verdict
 
 
 class Steps(Protocol):
@@ -45,8 +52,15 @@ def check(request: Request, steps: Steps) -> Verdict:
         outcomes["samples"] = quoted(plan, quotes.worth_showing(outcomes), steps)
         conclusion = steps.conclude(plan, outcomes, work.what_was_read(plan, scans))
         order = dump.Order.of(plan)
-        steps.dump(order, [scans[unit.key] for unit in order.all_units])
-        steps.publish(plan, conclusion)
+        try:
+            steps.dump(order, [scans[unit.key] for unit in order.all_units])
+            steps.publish(plan, conclusion)
+        except InputsChangedError:
+            raise
+        except StoreError as error:
+            may_be_read_only = not (request.out or request.root or isinstance(error, TransientStoreError))
+            advice = " If the trial is read-only, give another folder with --out." * may_be_read_only
+            raise UnpublishedError(f"The verdict was not stored. {error}{advice}", conclusion.verdict) from None
         return conclusion.verdict
 
     return until_stable(round_)

@@ -12,6 +12,10 @@ from rlverdict.errors import InputsChangedError, UnreadableError
 from rlverdict.store import locations
 
 ANY_VERSION = "*"
+UNCONDITIONAL = (
+    "This store takes no conditional writes, so a version is compared just before each write. Of two checks that"
+    " publish at the same moment the older may win, until the next sweep."
+)
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -50,7 +54,19 @@ def is_hidden(path: str) -> bool:
     return path.startswith(".") or "/." in path
 
 
+def bare(etag: object) -> str:
+    """Some stores quote an ETag in one reply and not in another."""
+    return str(etag).removeprefix("W/").strip('"')
+
+
 class Store(ABC):
+    def caveat(self, url: str) -> str | None:
+        """What the writes so far have shown that this store cannot guarantee."""
+        return None
+
+    def is_folder(self, url: str) -> bool:
+        return self.walk(url) is not None
+
     @abstractmethod
     def walk(self, url: str) -> list[Entry] | None:
         """The visible files at any depth below a folder, or None if there is no such folder."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from rlverdict.errors import InputsChangedError, StoreError, UnreadableError, WriteConflictError
+from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UnreadableError, WriteConflictError
 from rlverdict.store import links
 from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store
 
 _CHUNK = 1 << 20
+_PASSING = (errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)  # on a network file system
 
 
 class LocalStore(Store):
@@ -22,6 +24,9 @@ class LocalStore(Store):
                 return sorted(_walk(url, "", (os.path.realpath(url),)), key=lambda entry: entry.path)
             except (FileNotFoundError, NotADirectoryError):
                 return None
+
+    def is_folder(self, url: str) -> bool:
+        return os.path.isdir(url)
 
     def folders(self, url: str) -> list[str]:
         with _reporting("list", url), os.scandir(url) as children:
@@ -141,4 +146,5 @@ def _reporting(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreError(f"Could not {action} {path}: {error.strerror or error}.") from None
+        kind = TransientStoreError if error.errno in _PASSING else StoreError
+        raise kind(f"Could not {action} {path}: {error.strerror or error}.") from None

@@ -9,7 +9,9 @@ import re
 from rlverdict.errors import UsageError
 from rlverdict.words import printable
 
+OUT_FOLDER = "rlverdict"  # in a trial or a root: where our own files go
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+_AZURE = re.compile(r"(abfss?|az|wasbs?)://[a-z0-9$-]+@[a-z0-9.-]+(/|$)", re.IGNORECASE)  # container@account
 _QUERY = re.compile(r"\?.*=", re.DOTALL)  # a key may well hold a question mark alone
 
 
@@ -23,7 +25,8 @@ def normal(location: str | os.PathLike[str]) -> str:
     if not text:
         raise UsageError("A location is empty.")
     match = _URL.fullmatch(text)
-    if match and (re.match(r"[^/]*[:@].*@|[^/]*@", match[2]) or _QUERY.search(match[2])):
+    has_user = match and re.match(r"[^/]*[:@].*@|[^/]*@", match[2]) and not _AZURE.match(text)
+    if match and (has_user or _QUERY.search(match[2])):
         # Not echoed: it would put the secret in a log.
         raise UsageError("A URL may hold neither credentials nor a query. Use the store's usual settings.")
     if printable(text) != text:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -9,11 +10,21 @@ from typing import Any
 
 import fsspec
 
-from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UsageError, WriteConflictError
+from rlverdict.errors import (
+    DeniedError,
+    InputsChangedError,
+    StoreError,
+    TransientStoreError,
+    UsageError,
+    WriteConflictError,
+)
 from rlverdict.store import locations
-from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
+from rlverdict.store.base import ANY_VERSION, UNCONDITIONAL, Blob, Entry, Store, bare, is_hidden
 
 _TIMES = ("mtime", "last_modified", "LastModified", "updated", "created")
+_PASSING = re.compile(
+    r"Connection|Timeout|Disconnected|Payload|IncompleteRead|TransportError|Service(Request|Response)"
+)
 
 
 class FsspecStore(Store):
@@ -22,6 +33,9 @@ class FsspecStore(Store):
             fsspec.get_filesystem_class(scheme)
         except (ValueError, ImportError) as error:
             raise UsageError(f"{scheme}:// cannot be read here: {error}") from None
+
+    def caveat(self, url: str) -> str | None:
+        return UNCONDITIONAL
 
     def walk(self, url: str) -> list[Entry] | None:
         with _opened(url) as (fs, path):
@@ -67,7 +81,7 @@ def _entry(path: str, info: dict[str, Any]) -> Entry:
         when = datetime.fromisoformat(when)
     modified = when.timestamp() if isinstance(when, datetime) else float(when)
     version = info.get("etag") or info.get("ETag") or f"{info['size']}-{modified}"
-    return Entry(path, info["size"], str(version), modified)
+    return Entry(path, info["size"], bare(version), modified)
 
 
 def _chunks(url: str, start: int, size: int) -> Iterator[bytes]:
@@ -84,7 +98,23 @@ def _opened(url: str) -> Iterator[tuple[Any, str]]:
         fs, path = fsspec.url_to_fs(url)
         fs.invalidate_cache()
         yield fs, path
-    except (ConnectionError, TimeoutError) as error:
-        raise TransientStoreError(f"Could not reach the store for {url} ({type(error).__name__}).") from None
     except Exception as error:
-        raise StoreError(f"Could not access {url} ({type(error).__name__}).") from None
+        cause = type(error).__name__  # its text may quote a credential
+        if _may_pass(error):
+            raise TransientStoreError(f"Could not reach the store for {url} ({cause}).") from None
+        is_denied = isinstance(error, PermissionError) or _status(error) in (401, 403)
+        raise (DeniedError if is_denied else StoreError)(f"Could not access {url} ({cause}).") from None
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Each library has exceptions of its own, so they are told by their HTTP status or their names."""
+    if status := _status(error):
+        return status in (408, 429) or (status >= 500 and status != 501)
+    if any(_PASSING.search(kind.__name__) for kind in type(error).__mro__):
+        return True
+    return error.__cause__ is not None and _may_pass(error.__cause__)
+
+
+def _status(error: BaseException) -> int | None:
+    values = (getattr(error, name, None) for name in ("status_code", "status", "code"))
+    return next((value for value in values if isinstance(value, int) and 400 <= value < 600), None)

@@ -8,16 +8,22 @@ import threading
 from collections import deque
 from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any, ClassVar
 
 import s3fs
-from botocore import exceptions as boto
 
-from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UsageError, WriteConflictError
+from rlverdict.errors import (
+    DeniedError,
+    InputsChangedError,
+    TransientStoreError,
+    UsageError,
+    WriteConflictError,
+)
 from rlverdict.store import locations
-from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
+from rlverdict.store.base import ANY_VERSION, UNCONDITIONAL, Blob, Entry, Store, bare, is_hidden
+from rlverdict.store.s3_errors import MissingError, UnsupportedError, translate
 
 _RANGE = 8 << 20
 _RANGES_AHEAD = 3
@@ -25,20 +31,8 @@ _SMALL = 1 << 20
 _SMALL_AHEAD = 32
 # One dropped request should not cost a 15 GB scan its progress. Longer outages are the task's to retry.
 _PAUSES = (0.1, 0.4)
-_CONFLICTS = ("PreconditionFailed", "412", "ConditionalRequestConflict")
-_BUSY = ("RequestTimeout", "SlowDown", "IncompleteBody", "429")
-_LASTING = (
-    boto.NoCredentialsError,
-    boto.PartialCredentialsError,
-    boto.ProfileNotFound,
-    boto.ParamValidationError,
-    boto.SSLError,
-    ValueError,
-)
-
-
-class _MissingError(StoreError):
-    pass
+_CHECKSUM_SETTINGS = ("request_checksum_calculation", "response_checksum_validation")
+_SPELLINGS = ('"{}"', "{}")
 
 
 class S3Store(Store):
@@ -46,10 +40,13 @@ class S3Store(Store):
     _lock = threading.Lock()
 
     def __init__(self) -> None:
+        # Several stores reject the checksum headers that botocore sends unless it is told otherwise.
+        checksums = {name: "when_required" for name in _CHECKSUM_SETTINGS if f"AWS_{name.upper()}" not in os.environ}
+        self._spelling = 0  # of an ETag in a condition: the first of _SPELLINGS that this store has not refused
         self._fs = s3fs.S3FileSystem(
             use_listings_cache=False,
             skip_instance_cache=True,
-            config_kwargs={"retries": {"total_max_attempts": 1}, "max_pool_connections": 64},
+            config_kwargs={"retries": {"total_max_attempts": 1}, "max_pool_connections": 64, **checksums},
         )
         self._fs.retries = 1
         self._connecting = asyncio.Lock()
@@ -70,17 +67,25 @@ class S3Store(Store):
                 for item in page.get("Contents", []):
                     exists, path = True, item["Key"][start:]
                     if path and not path.endswith("/") and not is_hidden(path):
-                        entries.append(Entry(path, item["Size"], item["ETag"], _seconds(item)))
-        except _MissingError:
+                        entries.append(Entry(path, item["Size"], bare(item["ETag"]), _seconds(item)))
+        except MissingError:
             return None
         return sorted(entries, key=lambda entry: entry.path) if exists else None
+
+    def caveat(self, url: str) -> str | None:
+        return UNCONDITIONAL if self._spelling == len(_SPELLINGS) else None
+
+    def is_folder(self, url: str) -> bool:
+        with suppress(MissingError):
+            return self._first_key(url, _prefix(url)) is not None
+        return False
 
     def folders(self, url: str) -> list[str]:
         start, pages = len(_prefix(url)), self._pages(url, Delimiter="/")
         names = (item["Prefix"][start:-1] for page in pages for item in page.get("CommonPrefixes", []))
         try:
             return sorted(name for name in names if name and not is_hidden(name))
-        except _MissingError:
+        except MissingError:
             raise UsageError(f"The bucket of {url} does not exist.") from None
 
     def stat(self, url: str) -> Entry | None:
@@ -88,9 +93,13 @@ class S3Store(Store):
             return None
         try:
             head = self._start(self._request("head_object", url)).result()
-        except _MissingError:
+        except MissingError:
             return None
-        return Entry(locations.name(url), head["ContentLength"], head["ETag"], _seconds(head))
+        except DeniedError:  # under credentials for one prefix, that is also the answer for a missing key
+            if self._first_key(url, url[5:].partition("/")[2]) == url[5:].partition("/")[2]:
+                raise
+            return None
+        return Entry(locations.name(url), head["ContentLength"], bare(head["ETag"]), _seconds(head))
 
     def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
         entries = list(entries)
@@ -105,9 +114,19 @@ class S3Store(Store):
                     yield Blob(entry.path, entry.size, parts)
 
     def write(self, url: str, data: bytes, replacing: str | None = ANY_VERSION) -> None:
-        condition = {"IfNoneMatch": "*"} if replacing is None else {"IfMatch": replacing}
-        options = {} if replacing == ANY_VERSION else condition
-        self._start(self._put(url, data, **options)).result()
+        if replacing != ANY_VERSION:
+            for place in range(self._spelling, len(_SPELLINGS)):
+                condition = {"IfMatch": _SPELLINGS[place].format(replacing)} if replacing else {"IfNoneMatch": "*"}
+                try:
+                    self._start(self._put(url, data, **condition)).result()
+                    self._spelling = place
+                    return
+                except (WriteConflictError, UnsupportedError, MissingError):
+                    # If the version is still the one that was named, it is the condition that the store refuses.
+                    self._expect(url, replacing)
+            self._expect(url, replacing)
+        self._start(self._put(url, data)).result()
+        self._spelling = self._spelling if replacing == ANY_VERSION else len(_SPELLINGS)
 
     def write_all(self, folder: str, files: Mapping[str, bytes]) -> None:
         puts = (self._put(locations.join(folder, path), data) for path, data in files.items())
@@ -115,6 +134,14 @@ class S3Store(Store):
 
     def remove(self, url: str) -> None:
         self._start(self._request("delete_object", url)).result()
+
+    def _expect(self, url: str, version: str | None) -> None:
+        if (now.version if (now := self.stat(url)) else None) != version:
+            raise WriteConflictError(f"Another check wrote {url} first.")
+
+    def _first_key(self, url: str, prefix: str) -> str | None:
+        page = self._start(self._request("list_objects_v2", url, Prefix=prefix, MaxKeys=1)).result()
+        return next((item["Key"] for item in page.get("Contents", [])), None)
 
     def _pages(self, url: str, **options: str) -> Iterator[dict[str, Any]]:
         while True:
@@ -126,11 +153,12 @@ class S3Store(Store):
 
     async def _get(self, folder: str, entry: Entry, start: int) -> bytes:
         url, end = locations.join(folder, entry.path), min(start + _RANGE, entry.size)
-        pin = {} if entry.version == ANY_VERSION else {"IfMatch": entry.version}
-        try:
-            reply = await self._request("get_object", url, **pin, Range=f"bytes={start}-{end - 1}")
-        except (_MissingError, WriteConflictError):
-            raise InputsChangedError(f"{url} was replaced or removed while it was being read.") from None
+        reply = None
+        with suppress(MissingError):
+            reply = await self._request("get_object", url, Range=f"bytes={start}-{end - 1}")
+        # The reply's own ETag is compared, as not every store understands If-Match.
+        if reply is None or entry.version.lower() not in (ANY_VERSION, bare(reply.get("ETag")).lower()):
+            raise InputsChangedError(f"{url} was replaced or removed while it was being read.")
         body: bytes = reply["Body"]
         if len(body) != end - start:
             raise TransientStoreError(f"{url} came back with {len(body)} bytes in place of {end - start}.")
@@ -143,7 +171,7 @@ class S3Store(Store):
 
     async def _request(self, method: str, url: str, **options: Any) -> dict[str, Any]:
         bucket, _, key = url[5:].partition("/")
-        options |= {"Prefix": _prefix(url)} if method == "list_objects_v2" else {"Key": key}
+        options = ({"Prefix": _prefix(url)} if method == "list_objects_v2" else {"Key": key}) | options
         pauses = iter(_PAUSES)
         while True:
             try:
@@ -155,7 +183,7 @@ class S3Store(Store):
                         reply["Body"] = await stream.read()
                 return reply
             except Exception as error:
-                translated = _translate(error, url)
+                translated = translate(error, url)
             if type(translated) is not TransientStoreError or (pause := next(pauses, None)) is None:
                 raise translated
             await asyncio.sleep(pause)
@@ -182,21 +210,3 @@ def _prefix(url: str) -> str:
 
 def _seconds(item: dict[str, Any]) -> float:
     return float(int(item["LastModified"].timestamp()))  # HEAD gives no fraction, though a listing may
-
-
-def _translate(error: Exception, url: str) -> StoreError:
-    """Only the error's code or class is kept: its text can quote an access key or an endpoint's password."""
-    if not isinstance(error, boto.ClientError):
-        if isinstance(error, _LASTING):
-            return StoreError(f"Could not access {url} ({type(error).__name__}). Check the AWS settings.")
-        return TransientStoreError(f"Could not reach the store for {url} ({type(error).__name__}).")
-    code = error.response.get("Error", {}).get("Code", "")
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    if status == 404:
-        return _MissingError(f"{url} or its bucket does not exist.")
-    if code in _CONFLICTS:
-        return WriteConflictError(f"Another check wrote {url} first.")
-    if (status >= 500 and status != 501) or status == 429 or code in _BUSY:
-        return TransientStoreError(f"The store could not serve {url} ({code}).")
-    advice = " Check the credentials." if status in (401, 403) else ""
-    return StoreError(f"The store refused access to {url} ({code}).{advice}")

@@ -12,10 +12,12 @@ import msgspec
 
 from rlverdict import __version__
 from rlverdict.checks.inputs import CHECK_CRASHED
+from rlverdict.client import delivery
+from rlverdict.client.notification import Event
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.evidence import limits
 from rlverdict.plan import discovery, policy_file
-from rlverdict.plan.outputs import LIVE, OUT_FOLDER
+from rlverdict.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER
 from rlverdict.plan.plan import OutsideRootError, make_plan
 from rlverdict.plan.probe import holds_evidence
 from rlverdict.plan.request import Request
@@ -23,6 +25,7 @@ from rlverdict.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_
 from rlverdict.policy import LATEST_PASSING
 from rlverdict.report import html
 from rlverdict.report.sweep_table import Row, SweepTable
+from rlverdict.run import announcing
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying
 from rlverdict.store.view import ListedView, View
@@ -33,15 +36,16 @@ class Candidate(msgspec.Struct):
     request: Request
     row: Row | None = None  # None while it needs a check
     modified: float | None = None
+    unannounced: Event | None = None  # of a current verdict
     is_running: bool = False
-    has_success: bool = False
+    is_declared_finished: bool = False  # by _SUCCESS or a request
     last_written: float = 0.0  # of any file but rlverdict's own
     compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
 
     @property
     def has_ended(self) -> bool:
         """Its job said so."""
-        return self.has_success or bool(self.row and self.row.has_verdict)
+        return self.is_declared_finished or bool(self.row and self.row.has_verdict)
 
 
 class Survey(msgspec.Struct):
@@ -59,14 +63,15 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     found = {
         locations.join(root, trial.path): trial for trial in discovery.trials(entries, partial(holds_evidence, root))
     }
-    view.prefetch([*map(verdict_url, found), *map(_live_url, found)], VERDICT_BYTES)
+    view.prefetch([_output(url, name) for url in found for name in ("verdict.json", LIVE, ANNOUNCED)], VERDICT_BYTES)
     view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
     for url, trial in found.items():
         request = Request(url, policy=policy, root=root, keep_baselines=True)
-        is_finished = trial.has_success or now - trial.modified >= quiet_seconds
+        is_declared = trial.has_success or trial.has_request
+        is_finished = is_declared or now - trial.modified >= quiet_seconds
         candidate = _assess(request, view) if is_finished else _running(request, view)
-        candidate.has_success, candidate.last_written = trial.has_success, trial.modified
+        candidate.is_declared_finished, candidate.last_written = is_declared, trial.modified
         candidates.append(candidate)
     # A folder that cannot be listed may hold trials. Within a trial, it is a gap of that trial's.
     for entry in entries:
@@ -78,8 +83,8 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     return Survey(root, candidates)
 
 
-def _live_url(trial: str) -> str:
-    return locations.join(trial, f"{OUT_FOLDER}/{LIVE}")
+def _output(trial: str, name: str) -> str:
+    return locations.join(trial, f"{OUT_FOLDER}/{name}")
 
 
 def _running(request: Request, view: View) -> Candidate:
@@ -88,7 +93,7 @@ def _running(request: Request, view: View) -> Candidate:
         assessed = _assess(request, view)
         if assessed.row and assessed.row.has_verdict:
             return assessed
-    live = stored_verdict(_live_url(request.trial), view)
+    live = stored_verdict(_output(request.trial, LIVE), view)
     if live and live.progress:
         row = Row(_path(request), "running", f"{str(live.progress).capitalize()}. {live.headline}", so_far=live.status)
     else:
@@ -102,7 +107,7 @@ def _assess(request: Request, view: View) -> Candidate:
         before = stored_verdict(verdict_url(request.trial), view)
         if before and any(finding.rule == CHECK_CRASHED.name for finding in before.findings):
             before = None
-        if before and stored_verdict(_live_url(request.trial), view):  # its report may have replaced the final one
+        if before and stored_verdict(_output(request.trial, LIVE), view):  # its report may have replaced the final one
             before = None
         plan = make_plan(request, view)
     except RlverdictError as error:
@@ -110,8 +115,16 @@ def _assess(request: Request, view: View) -> Candidate:
             return Candidate(request, _row(request, before, checked=False))
         # A store that failed may be back by the time that the trial's own check runs.
         return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
-    row = _row(request, before, checked=False) if before and before.fingerprint == plan.fingerprint else None
-    return Candidate(request, row, plan.trial.modified, compares_with_earlier=LATEST_PASSING in plan.policy.baseline)
+    candidate = Candidate(
+        request, None, plan.trial.modified, compares_with_earlier=LATEST_PASSING in plan.policy.baseline
+    )
+    if before and before.fingerprint == plan.fingerprint and not plan.answers:
+        candidate.row, event = (
+            _row(request, before, checked=False),
+            announcing.of_verdict(before, plan.out, request.root),
+        )
+        candidate.unannounced = None if event.id in (announcing.announced(plan.out, view) or ()) else event
+    return candidate
 
 
 def _stands(verdict: Verdict, request: Request, view: View) -> bool:
@@ -138,7 +151,7 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
             if earlier_was_checked and candidate.row:
                 candidate.row = _assess(request, View()).row
             if candidate.row is None:
-                earlier_was_checked = True
+                earlier_was_checked, candidate.unannounced = True, None
                 try:
                     candidate.row = _row(request, check(request), checked=True)
                 except Exception as error:
@@ -147,6 +160,15 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
     with ThreadPoolExecutor(concurrency) as pool:
         list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
     return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row])
+
+
+def announce_the_rest(found: Survey, api: str) -> None:
+    """The verdicts that were stored without Prefect, or just before a stop."""
+    events = [each.unannounced for each in found.candidates if each.unannounced]
+    delivery.send(api, events)
+    delivery.confirm(api, events)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda event: announcing.remember(locations.join(event.trial, OUT_FOLDER), [event]), events))
 
 
 def as_found(found: Survey) -> SweepTable:

@@ -131,7 +131,12 @@ def steps_differ(facts: Compared) -> Result:
     for pair in facts.pairs.values():
         for side in _one_sided(facts, pair):
             groups[side.excused_by].append(side)
-    return Result(facts.points, [replace(_lacking(sides), excused_by=holes) for holes, sides in groups.items()])
+    breaches = []
+    for holes, sides in groups.items():
+        # What a running trial lacks may be in a file that has not been flushed.
+        may_come = facts.trial.is_live and all(side.curve.baseline for side in sides)
+        breaches.append(replace(_lacking(sides), excused_by=holes, only_warns=may_come))
+    return Result(facts.points, breaches)
 
 
 class _OneSided(NamedTuple):

@@ -1,0 +1,37 @@
+"""A run's parameters as a request. They may have been typed into the UI's form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rlverdict.errors import UsageError
+from rlverdict.plan.request import Request
+from rlverdict.store import locations
+from rlverdict.store.retry import retrying
+from rlverdict.sweep.naming import located
+
+
+def request_of(
+    trial: str, baseline: str | list[str] | None, policy: str | None, out: str | None, root: str | None, keep: bool
+) -> Request:
+    root = optional("root", root)
+    with _field("trial"):
+        url = retrying(located, trial.strip(), root)
+    with _field("baseline"):
+        given = [baseline] if isinstance(baseline, str) else baseline or []
+        baselines = [retrying(located, text, root) for text in map(str.strip, given) if text]
+    return Request.of(url, baselines, optional("policy", policy), optional("out", out), root, keep)
+
+
+def optional(name: str, text: str | None) -> str | None:
+    with _field(name):
+        return locations.normal(text.strip()) if text and text.strip() else None
+
+
+@contextmanager
+def _field(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"The field {name} is wrong. {error}") from None
