@@ -36,7 +36,7 @@ Role = Literal[
     "plan",
     "none",
 ]
-LATEST_PASSING = "@latest-passing"
+LATEST_PASSING, RECENT_PASSING = "@latest-passing", "@recent-passing"
 
 
 def _as_list(value: object) -> object:
@@ -83,6 +83,8 @@ class Tolerance(_Section):
 class Bounds(_Section):
     min: float | None = None
     max: float | None = None
+    over: Literal["every", "any", "last", "median"] = "every"
+    """Which of the metric's values must be within the bounds."""
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
@@ -152,9 +154,17 @@ class Samples(_Section):
     """The limit on the mean absolute difference between the trainer's and the engine's log-probabilities."""
 
 
+class Expected(_Section):
+    kind: Literal["crash", "healing"]
+    cell: Count | None = None
+    rollout: Count | None = None
+
+
 class Recovery(_Section):
     min_healings: Count = 0
     """How many times a cell must have been healed, for a test of fault tolerance."""
+    sequence: list[Expected] | None = None
+    """Exactly the crashes and healings that the log must show, in order."""
 
 
 class Waiver(_Section):
@@ -182,7 +192,9 @@ class Policy(_Section):
     ] = []
     """Checks that may not be skipped."""
     baseline: Texts = []
-    """Locations relative to the policy, or '@latest-passing'."""
+    """Locations relative to the policy, '@latest-passing' or '@recent-passing'."""
+    recent: Annotated[int, Field(ge=1, le=100)] = 5
+    """How many trials '@recent-passing' takes."""
     paths: Paths = Field(default_factory=Paths)
     metrics: Metrics = Field(default_factory=Metrics)
     witness: Witness = Field(default_factory=Witness)
@@ -193,3 +205,7 @@ class Policy(_Section):
     recovery: Recovery = Field(default_factory=Recovery)
     rules: dict[str, Literal["error", "gap", "warning", "off"]] = {}
     waivers: list[Waiver] = []
+
+    @property
+    def follows_earlier_trials(self) -> bool:
+        return LATEST_PASSING in self.baseline or RECENT_PASSING in self.baseline

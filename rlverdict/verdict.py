@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rlverdict.words.settings import Value
+
 Severity = Literal["error", "gap", "warning"]
 Status = Literal["pass", "fail", "inconclusive"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
@@ -90,6 +92,8 @@ class CheckSummary(_Model):
     method: str | None = None
     notes: list[str] = Field(default_factory=list)
     """What was excused or left out, and what would turn a skipped check on."""
+    reasons: list[str] = Field(default_factory=list)
+    """Why it is inconclusive."""
     nothing_to_judge: list[str] = Field(default_factory=list)
     """The check's rules for which the trial had no evidence."""
 
@@ -145,6 +149,41 @@ class Trial(_Model):
     name: str
     modified: float | None = None
     """When the newest input was written, in seconds since 1970."""
+    started: float | None = None
+    """When it began, by the clocks inside its artifacts."""
+
+    @property
+    def time(self) -> float:
+        """A file's time is the last resort, as a copy changes it."""
+        return self.started or self.modified or 0.0
+
+
+class Identity(_Model):
+    """How a trial was set up. What looks like a secret is left out."""
+
+    settings: dict[str, Value] = Field(default_factory=dict)
+    """By dotted key. `commit` and `packages.NAME` are the code's."""
+    sources: list[str] = Field(default_factory=list)
+    unread: list[str] = Field(default_factory=list)
+    """Files of settings that could not be read."""
+
+
+class Change(_Model):
+    key: str
+    before: Value
+    after: Value
+
+
+class Trend(_Model):
+    """One of a trial's main curves, small enough for a history of thousands."""
+
+    metric: str
+    role: str
+    points: list[float | None]
+    """Means over up to 24 equal stretches; null where one holds a value that is not finite."""
+    level: float | None
+    """The mean of its last fifth."""
+    last_step: int
 
 
 class Progress(_Model):
@@ -185,6 +224,10 @@ class Verdict(_Model):
     trial_fingerprint: str = ""
     """Of the trial's own inputs."""
     tool_version: str = ""
+    identity: Identity = Field(default_factory=Identity)
+    changes: list[Change] = Field(default_factory=list)
+    """Against the first baseline. Paths and the like come last."""
+    trends: list[Trend] = Field(default_factory=list)
     live: bool = False
     """True if the job was still running. Such a verdict is stored as live.json, and is not the last word."""
     progress: Progress | None = None
@@ -193,6 +236,10 @@ class Verdict(_Model):
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.status]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "warning"]
 
     @property
     def first_cause(self) -> Finding | None:

@@ -18,7 +18,7 @@ from rlverdict.evidence.scan import Scan
 from rlverdict.plan.plan import Plan
 from rlverdict.report import markdown
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.run import announcing, dump, publish
+from rlverdict.run import announcing, dump, index, publish
 from rlverdict.run.work import Conclusion
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
@@ -64,6 +64,6 @@ def _api() -> str:
 
 @task(name="publish-sweep", task_run_name="publish table", persist_result=False, **on_storage_errors())
 def publish_sweep(table: SweepTable) -> None:
-    sweep.publish_index(table)
+    index.publish(table)
     content = markdown.sweep_artifact(table, partial(links.address, root=table.root))
     create_markdown_artifact(content, key=f"sweep-{slug(table.root)}")

@@ -86,6 +86,13 @@ def test_trl_gets_one_verdict_from_each_of_its_sources(trl, trial, name, expecte
     assert verdict.trainer == "TRL" and verdict.checks["health"].status != "skipped"
 
 
+def test_the_settings_of_trl_and_of_wandb_are_read(trl, tracked):
+    changes = {change.key: change.after for change in check(trl / "lr-zero", trl / "healthy").changes}
+    assert changes == {"learning_rate": 0}
+    settings = check(tracked / "wandb").identity.settings
+    assert (settings["optim.lr"], settings["seed"], "api_key" in settings) == (0.5, 3, False)
+
+
 def test_a_resume_equals_the_run_that_was_never_stopped(trl):
     weights = [(trl / name / "checkpoint-50/model.safetensors").read_bytes() for name in ("healthy", "resumed")]
     assert weights[0] == weights[1]

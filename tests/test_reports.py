@@ -99,7 +99,7 @@ def test_a_long_runs_report_stays_small_and_keeps_its_spike(trial, baseline):
     series["metric7"][4321] = 1e6
     published(curves(trial, **series), baseline)
     report = (trial / "rlverdict/report.html").read_text()
-    assert len(report.encode()) < 2_000_000 and ">step 4322<" in report and ">1e+06<" in report
+    assert len(report.encode()) < 2_000_000 and ">step 4322: 1e+06" in report and ">1e+06<" in report
 
 
 @pytest.mark.parametrize("values", [[0, 0], [1e308, -1e308], [5e-324, 0], [None, None], [1, 1 + 1e-15], [7]])

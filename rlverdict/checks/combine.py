@@ -18,6 +18,7 @@ from rlverdict.trainers import names
 from rlverdict.verdict import CheckStatus, CheckSummary, Citation, Finding, Trial, Waived, status_of
 from rlverdict.words import counted, listed
 
+_HINDERED = "It saw a breach that a gap in another check's evidence could explain."
 _UNPROVEN = "The records that could excuse this are missing, and the policy lets that gap pass."
 
 
@@ -31,7 +32,7 @@ def combine(
     for name, outcome in outcomes.items():
         shown = told((finding, claim.chapter) for claim in outcome.claims for finding in holes.settle(claim))
         is_hindered = any(map(holes.excuse, outcome.claims))
-        checks[name] = _summary(name, outcome, _status(outcome, shown, is_hindered, policy))
+        checks[name] = _summary(name, outcome, _status(outcome, shown, is_hindered, policy), shown)
         findings += shown
     # Each check that a file feeds reports its problems.
     findings = list({finding.model_dump_json(): finding for finding in findings}.values())
@@ -127,13 +128,15 @@ def _status(outcome: Outcome, findings: list[Finding], is_hindered: bool, policy
     return "inconclusive" if is_hindered else "pass" if ran else "skipped"
 
 
-def _summary(name: str, outcome: Outcome, status: CheckStatus) -> CheckSummary:
+def _summary(name: str, outcome: Outcome, status: CheckStatus, findings: list[Finding]) -> CheckSummary:
+    gaps = [finding.message for finding in findings if finding.severity == "gap"][:3] or [_HINDERED]
     spoke = {claim.finding.rule for claim in outcome.claims}
     idle = [rule for rule, count in outcome.examined.items() if not count and rule not in spoke]
     return CheckSummary(
         status=status,
         coverage=outcome.coverage,
         method=outcome.method,
+        reasons=gaps if status == "inconclusive" else [],
         notes=[*outcome.notes, *([CHECKS[name].needs] if status == "skipped" else [])],
         nothing_to_judge=[rule for rule in idle if RULES[rule].severity != "gap"],
     )

@@ -7,7 +7,7 @@ import hashlib
 from pydantic import BaseModel, ConfigDict, Field
 
 from rlverdict.evidence.holes import Hole, Missing
-from rlverdict.verdict import Difference, Finding, Incident, Quote, RoleTaken
+from rlverdict.verdict import Difference, Finding, Incident, Quote, RoleTaken, Trend
 
 Point = tuple[int, float]
 PASSED, ABSENT, UNJUDGED, FAULTY = ".", " ", "?", "x"  # a cell in a rollout
@@ -26,6 +26,9 @@ class Plot(_Model):
     baseline: list[Point] = Field(default_factory=list)
     band: list[tuple[int, float, float]] = Field(default_factory=list)  # what would have agreed
     limits: list[float] = Field(default_factory=list)
+    holes: list[tuple[int, int]] = Field(default_factory=list)  # the first and last step of values that are not finite
+    restarts: list[int] = Field(default_factory=list)
+    breach: tuple[str, int] | None = None  # a rule and a step, for a metric whose finding is folded into another's
 
 
 class Grid(_Model):
@@ -55,6 +58,7 @@ class Contrast(_Model):
 
 class Figures(_Model):
     plots: list[Plot] = Field(default_factory=list)
+    unplotted: list[str] = Field(default_factory=list)  # the names of the other metrics
     grids: list[Grid] = Field(default_factory=list)
     spans: list[Spans] = Field(default_factory=list)
     gap_plots: list[Plot] = Field(default_factory=list)
@@ -99,6 +103,7 @@ class Outcome(_Model):
     crashed: bool = False  # in a rule, so the outcome is not worth caching
     roles: list[RoleTaken] = Field(default_factory=list)
     trainer: str | None = None
+    trends: list[Trend] = Field(default_factory=list)
     coverage: dict[str, int] = Field(default_factory=dict)
     method: str | None = None
     notes: list[str] = Field(default_factory=list)

@@ -118,6 +118,7 @@ class Subject:
 @dataclass(frozen=True)
 class Check(Generic[Facts]):
     name: CheckName
+    asks: str
     reads: tuple[Kind, ...]
     reads_of_baselines: Callable[[Policy], tuple[Kind, ...]]
     uses: dict[str, Any]  # the parts of the policy that it is shown, as pydantic's `include`

@@ -14,7 +14,7 @@ from rlverdict.plan import discovery
 from rlverdict.plan.outputs import out_of
 from rlverdict.plan.plan import make_plan
 from rlverdict.plan.request import Request
-from rlverdict.run import direct
+from rlverdict.run import direct, index
 from rlverdict.run.sequence import UnpublishedError
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
@@ -100,7 +100,7 @@ def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int,
     root, policy = locations.normal(root), None if policy is None else locations.normal(policy)
     with meter():
         if without_prefect:
-            table = sweeping.direct(root, policy, quiet_seconds, direct.check, concurrency)
+            table = sweeping.direct(root, policy, quiet_seconds, partial(direct.check, with_index=False), concurrency)
         else:
             from rlverdict.operate.session import session
 
@@ -108,6 +108,6 @@ def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int,
                 from rlverdict.flows.sweep import table_of
 
                 table = table_of(root, policy, quiet_seconds, concurrency)
-    terminal.show_sweep(table, sweeping.index_url(root))
+    terminal.show_sweep(table, index.url_of(root))
     _tell_of_the_store(root)
     return table.exit_code

@@ -125,6 +125,17 @@ def sweep(
 
 
 @app.command()
+def history(
+    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="The folder or URL that holds its trials.")],
+    json: Annotated[bool, typer.Option("--json", help="Print it as JSON, and nothing else.")] = False,
+) -> None:
+    """Show an experiment's trials in order, the first bad one, and what changed there."""
+    from rlverdict.cli.history import history
+
+    history(experiment, json)
+
+
+@app.command()
 def serve(
     root: Root,
     port: Annotated[

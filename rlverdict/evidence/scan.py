@@ -7,9 +7,10 @@ from typing import Literal, get_args
 import msgspec
 
 from rlverdict.evidence.events import AnyEvent
+from rlverdict.words.settings import Value
 
 # "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
-Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "other"]
+Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "settings", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -59,6 +60,15 @@ class TrainerConfig(msgspec.Struct, array_like=True):
     max_staleness: int | None
 
 
+class Settings(msgspec.Struct, array_like=True):
+    """What a file says of how the run was set up. No check depends on it."""
+
+    path: str
+    source: str
+    values: dict[str, Value]
+    began: float | None = None
+
+
 class ReadFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     path: str
     kind: Kind
@@ -84,3 +94,4 @@ class Scan(msgspec.Struct):
     samples: list[bytes] = []  # tables of evidence/samples.py
     excerpts: list[Excerpt] = []  # only of the samples that were asked for
     configs: list[TrainerConfig] = []
+    settings: list[Settings] = []

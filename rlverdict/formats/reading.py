@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,11 +13,13 @@ import msgspec
 
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan
+from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan, Settings
 from rlverdict.evidence.version_records import VersionRecord, pack
 from rlverdict.formats.samples.collector import Collector
+from rlverdict.words.settings import flattened
 
 T = TypeVar("T")
+_SETTINGS_OF_A_SCAN = 2000
 _RECORDS_IN_A_TABLE = 50_000
 
 
@@ -70,10 +72,15 @@ class Reading:
         self.scan.metric_files.append(self.to_finish(rows).finish(path, problems, has_lines))
         self.passing_problems = problems.scan.problems if self.is_growing else []
 
+    def add_settings(self, path: str, source: str, nested: Mapping[Any, Any], began: float | None = None) -> None:
+        """Secrets are left out here, so that no cache holds one."""
+        if len(self.scan.settings) < _SETTINGS_OF_A_SCAN and (nested or began):
+            self.scan.settings.append(Settings(path, source, flattened(nested), began))
+
     def forget(self, path: str) -> None:
         """The file that was read last turned out to be something else."""
         scan = self.scan
-        for found in (scan.files, scan.metric_files, scan.problems):
+        for found in (scan.files, scan.metric_files, scan.problems, scan.settings):
             while found and found[-1].path == path:
                 found.pop()
         self._first_problem.pop(path, None)

@@ -80,6 +80,21 @@ FORMATS = (
     ),
     Format("configuration", "config", "config.areal", ("config.yaml",), by_content=False),
     Format(
+        "settings",
+        "settings",
+        "config.yaml_settings",
+        ("**/config.yaml", "**/.hydra/config.yaml", "**/hparams.yaml"),
+        by_content=False,
+    ),
+    Format("training arguments", "settings", "config.training_args", ("**/training_args.bin",), by_content=False),
+    Format(
+        "environment",
+        "settings",
+        "config.environment",
+        ("**/wandb-metadata.json", "**/files/requirements.txt"),
+        by_content=False,
+    ),
+    Format(
         "JSON lines",
         "metrics",
         "metrics.json_lines",

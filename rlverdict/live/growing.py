@@ -61,7 +61,7 @@ class GrowingFile:
             and not candidates.is_evidence(own.metric_files, bool(problems))
         ):
             return Scan(own.kind)
-        return Scan(own.kind, own.files, problems, own.events, own.metric_files)
+        return Scan(own.kind, own.files, problems, own.events, own.metric_files, settings=own.settings)
 
     def _whole_records(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         whole = _WHOLE[self._form.framing]

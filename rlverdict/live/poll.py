@@ -64,7 +64,7 @@ class Poller:
             except Exception as error:
                 outcomes[name] = registry.crashed(name, error)
         outcomes["samples"] = _quoted(plan, outcomes)
-        read = work.Read(work.inputs_of(plan, scans), frozenset())
+        read = work.described(plan, scans, self._of_baselines, frozenset())
         return work.conclude(plan, outcomes, read, self._progress(trial(registry.CHECKS["health"].reads)))
 
     def _progress(self, run: Run) -> Progress:

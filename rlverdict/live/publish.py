@@ -6,6 +6,7 @@ from rlverdict.plan.outputs import LIVE
 from rlverdict.plan.plan import Plan
 from rlverdict.plan.stored import stored_verdict
 from rlverdict.report import html
+from rlverdict.run import index
 from rlverdict.run.publish import noted
 from rlverdict.run.work import Conclusion
 from rlverdict.store import locations, store_for
@@ -20,11 +21,13 @@ def publish(plan: Plan, conclusion: Conclusion) -> bool:
     final = stored_verdict(locations.join(plan.out, "verdict.json"), View())
     if final and final.trial_fingerprint == plan.trial.fingerprint:
         return False
+    root = index.root_of(plan)
     files = {
         LIVE: conclusion.verdict.model_dump_json(indent=2) + "\n",
-        "report.html": html.report(conclusion.verdict, conclusion.figures),
+        "report.html": html.report(conclusion.verdict, conclusion.figures, index.way_back(root, plan.trial.url)),
     }
     noted(plan.out, files)
     for name, content in files.items():
         store_for(plan.out).write(locations.join(plan.out, name), content.encode())
+    index.update(root, plan.trial.url, conclusion.verdict)
     return True

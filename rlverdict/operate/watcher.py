@@ -16,6 +16,7 @@ from rlverdict.live.poll import Poller
 from rlverdict.live.watch import share
 from rlverdict.operate.service import Service
 from rlverdict.plan.outputs import OUT_FOLDER
+from rlverdict.run import index
 from rlverdict.run.announcing import announce
 from rlverdict.run.parent import end_with_parent
 from rlverdict.run.work import Conclusion
@@ -61,9 +62,10 @@ class Watcher:
                 self._announce_silence(each)
         self._running = set(running)
         table = sweep.as_found(found)
-        if running and table != self._indexed:
-            sweep.publish_index(table)
-            self._indexed = table
+        states = [(row.trial, row.status) for row in table.rows]
+        if running and states != self._indexed:  # each poll brings its own trial's row up to date
+            index.publish(table)
+            self._indexed = states
 
     def _announce_silence(self, candidate: sweep.Candidate) -> None:
         """Also where the quiet period ends first, and the sweep takes the trial for finished."""

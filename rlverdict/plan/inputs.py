@@ -26,6 +26,7 @@ from rlverdict.words import counted
 
 # Trackers leave such links behind wherever a run is copied, and a model's weights are never read.
 _NO_EVIDENCE = re.compile(r"(^|/)(latest-run|debug[-\w]*\.log|lost\+found)$|\.(safetensors|bin|model|py|sock|yaml)$")
+_OF_BASELINES = ("events", "metrics", "config", "settings", "other")
 _SMALL_BYTES = 4 * limits.MIB  # such files share a task, so that a small trial's graph can be read
 _A_TASK_EACH = 64  # up to this many larger files of a kind
 _BYTES_IN_A_TASK = 32 * limits.MIB
@@ -96,7 +97,7 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
             aside.append((inner, "it is a trial of its own"))
             entries = [entry for entry in entries if not entry.path.startswith(f"{inner}/")]
     files: dict[Kind, list[Entry]] = {"metrics": entries} if folder != url else _by_kind(entries, paths, baseline)
-    kinds = [kind for kind in KINDS if files.get(kind) and (not baseline or kind in ("events", "metrics", "other"))]
+    kinds = [kind for kind in KINDS if files.get(kind) and (not baseline or kind in _OF_BASELINES)]
     is_named = folder != url or paths.metrics is not None
     units = tuple(
         Unit(kind, folder, tuple(shard), is_named and kind == "metrics")

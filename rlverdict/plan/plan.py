@@ -7,14 +7,16 @@ from typing import Literal
 
 import msgspec
 
+from rlverdict.checks.metrics.band import MIN_BASELINES
 from rlverdict.client import requests
 from rlverdict.errors import UsageError
 from rlverdict.plan import outputs, policy_file
+from rlverdict.plan.clock import time_of
 from rlverdict.plan.inputs import Inputs, Unit, listing, pin
 from rlverdict.plan.request import Request
-from rlverdict.plan.stored import latest_passing, stored_verdict
+from rlverdict.plan.stored import earlier_passing, stored_verdict
 from rlverdict.plan.version import code_digest
-from rlverdict.policy import LATEST_PASSING, Policy
+from rlverdict.policy import LATEST_PASSING, RECENT_PASSING, Policy
 from rlverdict.store import locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
@@ -31,6 +33,7 @@ class Plan(msgspec.Struct, frozen=True):
     tokenizer: str | None  # a location, or a name on the Hub
     out: str
     answers: tuple[str, ...] = ()  # the stored requests that its verdict settles
+    time: float | None = None  # when the trial ran, by its own clocks if its baseline depends on that
 
     @property
     def fingerprint(self) -> str:
@@ -75,10 +78,11 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     root, policy_folder = None if request.policy else request.root, locations.parent(policy_url or "/") or "/"
     urls = list(request.baselines) or _kept_baselines(request, out, owed, view)
     answers = requests.answered_by(owed, tuple(urls))
+    time = time_of(trial, view) if policy.follows_earlier_trials else trial.modified
     origin: Literal["argument", "policy"] = "argument" if urls else "policy"
     for reference in policy.baseline if with_baselines and not urls else ():
-        if reference == LATEST_PASSING:
-            urls += latest_passing(trial.url, trial.modified, view)
+        if reference in (LATEST_PASSING, RECENT_PASSING):
+            urls += _earlier(reference, earlier_passing(trial.url, time, view), policy)
         elif (url := locations.resolve(policy_folder, reference)) != trial.url:  # the baseline has no baseline
             urls.append(_confine(f"baseline in {policy_url},", url, root))
     baselines = tuple(
@@ -90,7 +94,15 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     tokenizer = policy.versions.tokenizer if trial.of("trajectories") and policy.samples.quote else None
     if tokenizer:
         tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
-    return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out, answers)
+    return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out, answers, time)
+
+
+def _earlier(reference: str, passing: list[str], policy: Policy) -> list[str]:
+    """Until there are enough for a band, a trial is judged alone; or none could ever pass, and become a baseline."""
+    if reference == LATEST_PASSING:
+        return passing[:1]
+    is_enough = policy.metrics.mode != "band" or len(passing) >= MIN_BASELINES or policy.baseline != [reference]
+    return passing[: policy.recent] if is_enough else []
 
 
 def find_tokenizer(reference: str, folder: str, view: View, root: str | None = None) -> str:

@@ -13,7 +13,7 @@ _FILES = 32
 
 
 def holds_evidence(folder: str, entries: list[Entry]) -> bool:
-    known = [(kind, entry) for entry in entries if (kind := registry.known_kind(entry.path))]
+    known = [(kind, entry) for entry in entries if (kind := registry.known_kind(entry.path)) and kind != "settings"]
     for kind, entry in known[:_FILES]:
         if kind not in ("events", "metrics") or entry.size > limits.HEAD_BYTES:
             return True

@@ -27,34 +27,33 @@ def stored_verdict(url: str, view: View) -> Verdict | None:
         data = view.read(url, VERDICT_BYTES)
     except UnreadableError:
         return None
-    return _parsed(data) if data else None
+    return parsed(data) if data else None
 
 
 @lru_cache(maxsize=2048)
-def _parsed(data: bytes) -> Verdict | None:
+def parsed(data: bytes) -> Verdict | None:
     try:
         return Verdict.model_validate_json(data)
     except ValidationError:
         return None
 
 
-def order(trial: str, modified: float | None) -> tuple[float, list[tuple[int, str]]]:
-    """Trials are ordered by their newest input, then by name."""
-    return modified or 0.0, natural(trial)
+def order(trial: str, time: float | None) -> tuple[float, list[tuple[int, str]]]:
+    return time or 0.0, natural(trial)
 
 
-def latest_passing(trial: str, modified: float | None, view: View) -> list[str]:
-    """The newest passing trial of the experiment that is older than this one.
+def earlier_passing(trial: str, time: float | None, view: View) -> list[str]:
+    """The passing trials of the experiment that ran before this one, the newest first.
 
-    Only an older one, so that two trials cannot vouch for each other and a new trial leaves the
+    Only earlier ones, so that two trials cannot vouch for each other and a new trial leaves the
     verdicts of the earlier ones current.
     """
     experiment = locations.parent(trial)
     siblings = [locations.join(experiment, name) for name in view.folders(experiment)] if experiment else []
     passing = [
-        (order(url, verdict.trial.modified), url)
+        (order(url, verdict.trial.time), url)
         for url in siblings
         if url != trial and (verdict := stored_verdict(verdict_url(url), view)) and verdict.status == "pass"
     ]
-    own = order(trial, modified)
-    return [url for _, url in sorted(each for each in passing if each[0] < own)[-1:]]
+    own = order(trial, time)
+    return [url for _, url in sorted((each for each in passing if each[0] < own), reverse=True)]

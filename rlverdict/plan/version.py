@@ -9,7 +9,7 @@ from pathlib import Path
 import rlverdict
 
 # How a verdict is shown, served or recorded changes no finding, so those folders are left out.
-_JUDGING = ("store", "formats", "trainers", "evidence", "checks", "plan", "run", "words")
+_JUDGING = ("store", "formats", "trainers", "evidence", "checks", "plan", "run", "history", "words")
 
 
 @cache

@@ -14,7 +14,7 @@ from torch import Tensor
 from rlverdict.client import server
 from rlverdict.client.notification import notify
 from rlverdict.errors import RlverdictError
-from rlverdict.record import checksums, engines
+from rlverdict.record import checksums, engines, identity
 from rlverdict.record.folder import warn
 from rlverdict.record.log import Log
 from rlverdict.record.ring import Ring
@@ -43,14 +43,23 @@ class Job:
     def has_started(self) -> bool:
         return self.log.rollout is not None
 
-    def start(self, rollout: int, step: int | None = None, note: str | None = None) -> None:
+    def start(
+        self, rollout: int, settings: Mapping[str, object], step: int | None = None, note: str | None = None
+    ) -> None:
         """Waits for every rank, this once: all that the log has before this moment counts as an earlier job's."""
         log, place = self.log, self.log.place
         self._barrier()
         log.rollout = rollout
         with log.guard("start"):
             cell = f"{place.shape} on {self._witness.table.device.type}".strip()
-            facts = {"cells": place.cells, "ranks": place.ranks, "cell": cell, "step": step, "note": note}
+            facts: dict[str, object] = {
+                "cells": place.cells,
+                "ranks": place.ranks,
+                "cell": cell,
+                "step": step,
+                "note": note,
+            }
+            facts["report"] = identity.report(settings) if log.is_main else None
             log.of_main("recorder_start", rollout_id=rollout, table_is_clear=not self._witness.nonzero(), **facts)
         self._barrier()
         with log.guard("take checksums"):

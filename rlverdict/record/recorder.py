@@ -43,6 +43,7 @@ class Recorder:
         regularised: True if the loss has a KL, entropy or other term that trains samples of zero advantage.
         ring_size: How many witness ids there are; at least four times the samples of a rollout.
         checksum_buffers: False if replicas' buffers differ by design, as batch norm's do.
+        settings: The run's configuration, so that a verdict can say what changed. Secrets are left out.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Recorder:
         regularised: bool = False,
         ring_size: int = 16384,
         checksum_buffers: bool = True,
+        settings: Mapping[str, object] | None = None,
     ) -> None:
         refusals.refuse_optimizer(optimizer)
         trained = (
@@ -71,6 +73,7 @@ class Recorder:
         self._witness = Witness(model, ring_size, self._layout.shards, trained[0])
         self._witness.in_parts = self._layout.is_pipelined
         self._hook = at.register_forward_hook(self._witness.hook)
+        self._settings = settings or {}
         self._watched: Job | None = None
         if optimizer:
             self.watch(optimizer)
@@ -106,7 +109,7 @@ class Recorder:
             raise ValueError(f"passes is {passes}; it must be at least 1.")
         if not self._job.has_started:
             refusals.refuse_wrappers(self._model, self._optimizer, self._witness.table)
-            self._job.start(int(rollout))
+            self._job.start(int(rollout), self._settings)
         self._job.begin_rollout(int(rollout), indices, Tally(passes, self._regularised))
 
     @contextmanager

@@ -112,7 +112,7 @@ class _Attachment:
                 log, Ring(witness.size), witness, TrainerState(self._model, optimizer, buffers=False), optimizer
             )
             self._rollouts = trl_rollouts.Rollouts(trainer, self._job, witness)
-            self._job.start(self._rollouts.number, state.global_step, _untested())
+            self._job.start(self._rollouts.number, args.to_dict(), state.global_step, _untested())
 
     def on_optimizer_step(self, *_: Any, **__: Any) -> None:
         """A step that float16's loss scaler skips is the scaler at work, and no lost batch."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
+import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -13,15 +15,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
-from rlverdict.checks.registry import RULES
+from rlverdict.checks.registry import CHECKS, RULES
 from rlverdict.policy import Policy
 from rlverdict.report import charts, story
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.verdict import Finding, Verdict
-from rlverdict.words import number, printable, shorten, span
+from rlverdict.words import counted, natural, number, printable, shorten, span
 
 _ENTRIES = 300
 _DIFFERENCES = 500
+_NAMES = 3000
 _STATES = {
     PASSED: ("ok", "as expected"),
     FAULTY: ("bad", "fault"),
@@ -40,13 +43,15 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"number": number, "prose": _prose, "shorten": shorten}
-    environment.globals |= {"signs": story.SIGNS, "frame": charts, "span": span, "states": _STATES}
+    environment.filters |= {"number": number, "shorten": shorten, "setting": story.setting, "moment": story.moment}
+    environment.globals |= {"signs": story.SIGNS, "frame": charts, "span": span, "states": _STATES, "counted": counted}
     return environment
 
 
-def report(verdict: Verdict, figures: Figures) -> str:
-    entries, cut = story.entries(verdict, _ENTRIES)
+def report(verdict: Verdict, figures: Figures, index: str | None = None) -> str:
+    """`index` is the way from the report to its root's index, if there is one."""
+    (entries, cut), drawn = story.entries(verdict, _ENTRIES), charts.metric_charts(verdict, figures)
+    named = [*((chart.title, chart) for chart in drawn), *((name, None) for name in figures.unplotted[:_NAMES])]
     return (
         _templates()
         .get_template("report.html.j2")
@@ -55,8 +60,14 @@ def report(verdict: Verdict, figures: Figures) -> str:
             story=story,
             entries=entries,
             cut=cut,
-            rules={f.rule: dict(story.explanation(RULES[f.rule])) for f in verdict.findings},
-            charts=charts.metric_charts(verdict, figures),
+            rules={finding.rule: _explanation(finding, verdict) for finding in reversed(verdict.findings)},
+            asks={name: check.asks for name, check in CHECKS.items()},
+            index=index,
+            charts=drawn,
+            anchors={chart.anchor for chart in drawn},
+            finder=sorted(named, key=lambda each: natural(each[0].lower())),
+            unplotted=len(figures.unplotted),
+            unlisted=len(figures.unplotted[_NAMES:]),
             grids=list(map(charts.grid_view, figures.grids)),
             spans=list(map(charts.span_chart, figures.spans)),
             contrasts=_contrasts(verdict, figures),
@@ -66,6 +77,17 @@ def report(verdict: Verdict, figures: Figures) -> str:
             policy=list(_settings(verdict.policy, Policy().model_dump(mode="json"))),
         )
     )
+
+
+def _explanation(finding: Finding, verdict: Verdict) -> dict[str, Markup]:
+    """With the command that a person can paste, in place of its pattern."""
+    trial = printable(shlex.quote(verdict.trial.url))
+    sample = printable(shlex.quote(str(finding.samples[0]))) if finding.samples else "N"
+
+    def filled(text: str) -> Markup:
+        return _prose(text).replace("TRIAL --sample N", f"{trial} --sample {sample}")
+
+    return {heading: filled(text) for heading, text in story.explanation(RULES[finding.rule])}
 
 
 def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None, Contrast]]:
@@ -80,8 +102,10 @@ def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None,
     return list(once.values()) or [(None, contrast) for contrast in figures.contrasts if not contrast.rule]
 
 
-def index(table: SweepTable) -> str:
-    return _templates().get_template("index.html.j2").render(table=table)
+def index(table: SweepTable, packed: str) -> str:
+    """`packed` is the table itself, which the next writer starts from."""
+    parts = {"table": table, "experiments": table.experiments, "packed": packed, "tell": story.first_bad}
+    return _templates().get_template("index.html.j2").render(**parts, now=time.time())
 
 
 def image(chart: charts.Chart) -> str:

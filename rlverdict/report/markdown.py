@@ -64,6 +64,12 @@ def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None =
             for r in differences
         )
         parts.append(_table(("Metric", "Worst step", "Trial", "Baseline", "Difference"), cells))
+    if verdict.changes:
+        changed = (
+            (_text(c.key), _text(story.setting(c.before)), _text(story.setting(c.after)))
+            for c in verdict.changes[:_DIFFERENCES]
+        )
+        parts += ["## Changed from the baseline", _table(("Setting", "Before", "After"), changed)]
     checks = (
         (name, f"{story.SIGNS[check.status]}\u00a0{check.status}", story.coverage(check), _text(" ".join(check.notes)))
         for name, check in verdict.checks.items()
@@ -82,7 +88,7 @@ def sweep_artifact(table: SweepTable, address: Callable[[str], str | None] = lam
     rows = [
         (
             f"{story.SIGNS[row.status]}\u00a0{row.status}",
-            linked(_text(row.trial), f"{row.trial}/rlverdict/report.html", row.has_verdict or bool(row.so_far)),
+            linked(_text(row.trial), f"{row.trial}/rlverdict/report.html", row.has_report),
             _text(row.headline),
         )
         for row in table.worst_first

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from rlverdict.checks.rule import Rule
 from rlverdict.checks.timeline import place, timeline
+from rlverdict.history.experiment import Story
 from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Progress, Quote, Verdict
 from rlverdict.words import counted, listed
+from rlverdict.words.settings import Value
 
 # Each state has its own sign, so that none depends on colour.
 SIGNS = {
@@ -79,7 +82,26 @@ def roles(verdict: Verdict) -> dict[str, list[str]]:
 
 
 def status(verdict: Verdict) -> str:
-    return f"RUNNING, {verdict.status} so far" if verdict.live else verdict.status.upper()
+    warned = f", {counted(len(verdict.warnings), 'warning')}" if verdict.status == "pass" and verdict.warnings else ""
+    return (f"RUNNING, {verdict.status} so far" if verdict.live else verdict.status.upper()) + warned
+
+
+def setting(value: Value) -> str:
+    return "(unset)" if value is None else str(value)
+
+
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(min(max(seconds, 0), 1e11), UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def first_bad(told: Story) -> str:
+    if told.last_good is None:
+        start = f"The failures begin with {told.first_bad}, and no trial passed before it."
+    else:
+        start = f"The first bad trial is {told.first_bad}; the last good one was {told.last_good}."
+    again = f" {told.passes_again} passes again." if told.passes_again else ""
+    changed = " What changed:" if told.changes else " No setting that they recorded differs." if told.last_good else ""
+    return start + again + changed
 
 
 def running(progress: Progress) -> str:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import posixpath
+import time
 from collections import Counter
 from typing import Literal
 
 import msgspec
 
 from rlverdict.errors import RlverdictError
-from rlverdict.verdict import EXIT_CODES, Status
-from rlverdict.words import counted, natural
+from rlverdict.history.experiment import Story
+from rlverdict.history.summary import Summary
+from rlverdict.verdict import EXIT_CODES, Status, Verdict
+from rlverdict.words import counted, natural, sentence
 
 RowStatus = Literal["broken", "fail", "inconclusive", "pass", "running"]
 _WORST_FIRST: tuple[RowStatus, ...] = ("broken", "fail", "inconclusive", "pass", "running")
@@ -21,6 +26,28 @@ class Row(msgspec.Struct, frozen=True):
     headline: str
     checked: bool = False  # by this sweep
     so_far: Status | None = None  # of a running trial that is watched
+    summary: Summary | None = None
+    seen: float = 0.0  # when its verdict was read or written
+
+    @classmethod
+    def of(cls, trial: str, verdict: Verdict, checked: bool = False) -> Row:
+        summary, now = Summary.of(posixpath.basename(trial), verdict), time.time()
+        if verdict.live:
+            headline = f"{sentence(str(verdict.progress))}. {verdict.headline}"
+            return cls(trial, "running", headline, checked, verdict.status, summary, now)
+        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.trial)
+
+    @property
+    def experiment(self) -> str:
+        return posixpath.dirname(self.trial)
+
+    @property
+    def has_report(self) -> bool:
+        return self.summary is not None
 
     @property
     def has_verdict(self) -> bool:
@@ -30,6 +57,24 @@ class Row(msgspec.Struct, frozen=True):
 class SweepTable(msgspec.Struct, frozen=True):
     root: str
     rows: list[Row]
+    stories: dict[str, Story] = {}  # by experiment
+    began: float = 0.0  # when the stored verdicts were read
+
+    @property
+    def experiments(self) -> list[tuple[str, list[Row]]]:
+        """The one with the newest trial first. Within each, trials without a verdict come last."""
+        groups: dict[str, list[Row]] = {}
+        for row in sorted(
+            self.rows, key=lambda row: (row.summary.time if row.summary else math.inf, natural(row.trial))
+        ):
+            groups.setdefault(row.experiment, []).append(row)
+        return sorted(groups.items(), key=lambda each: -max(row.summary.time if row.summary else 0 for row in each[1]))
+
+    @property
+    def counts(self) -> str:
+        counts = Counter(row.status for row in self.rows)
+        parts = ", ".join(f"{counts[status]:,} {status}" for status in _WORST_FIRST if counts[status])
+        return f"{counted(len(self.rows), 'trial')}: {parts}."
 
     @property
     def worst_first(self) -> list[Row]:
@@ -53,8 +98,6 @@ class SweepTable(msgspec.Struct, frozen=True):
         if not self.finished:
             running = f"; {counted(len(self.rows), 'trial')} may still be running" if self.rows else ""
             return f"No finished trial was found under {self.root}{running}."
-        counts = Counter(row.status for row in self.rows)
-        parts = ", ".join(f"{counts[status]:,} {status}" for status in _WORST_FIRST if counts[status])
         checked = sum(row.checked for row in self.rows)
         current = sum(row.has_verdict for row in self.rows) - checked
-        return f"{counted(len(self.rows), 'trial')}: {parts}. Checked now: {checked:,}; already current: {current:,}."
+        return f"{self.counts} Checked now: {checked:,}; already current: {current:,}."

@@ -10,7 +10,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from rlverdict.checks.rule import Rule
+from rlverdict.history.experiment import Story
+from rlverdict.history.summary import Summary
 from rlverdict.report import story
+from rlverdict.report.charts import Scale
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.verdict import Verdict
 from rlverdict.words import listed, printable
@@ -70,6 +73,8 @@ def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()
         )
     if main := [f"{role} = {metrics[0]}" for role, metrics in story.roles(verdict).items() if role in _MAIN_ROLES]:
         _line(console, _text(f"Taken:  {', '.join(main)}", "dim"))
+    if changed := [f"{c.key}: {story.setting(c.before)} to {story.setting(c.after)}" for c in verdict.changes]:
+        _line(console, _text(f"Differs: {listed(changed, 3)}"))
     for hint in hints:
         _line(console, _text(f"Note:   {hint}"))
     if cause := verdict.first_cause:
@@ -97,6 +102,37 @@ def show_sweep(table: SweepTable, index: str) -> None:
     _line(console, _text(table.summary))
     if table.rows:
         _line(console, _text(f"Index: {index}"))
+
+
+def show_history(trials: list[Summary], told: Story, unchecked: list[str]) -> None:
+    console, width = Console(highlight=False), min(40, max(len(trial.name) for trial in trials))
+    for trial in trials:
+        curve = next(iter(trial.curves), None)
+        line = _text(f"{story.moment(trial.time)}{' ' if trial.has_own_clock else '*'} {trial.name:{width}}  ")
+        line += _marked(trial.status, f"{trial.status:12}")
+        line += _text(
+            f" {_bars(curve.points):12} {curve.role} {'-' if curve.level is None else f'{curve.level:.3g}'}"
+            if curve
+            else "",
+            "dim",
+        )
+        line += _text(f"  ! {', '.join(trial.warnings)}" if trial.warnings else "", "magenta")
+        _line(console, line)
+        if trial.name == told.first_bad:
+            _line(console, _text(f"    {trial.headline}"))
+    notes = [] if all(trial.has_own_clock for trial in trials) else ["* A file's time, as its artifacts have no clock."]
+    notes += [f"No verdict yet: {listed(unchecked)}."] if unchecked else []
+    notes += [f"Drift: {drift}" for drift in told.drifts] + ([story.first_bad(told)] if told.first_bad else [])
+    notes += [f"  {c.key}: {story.setting(c.before)} to {story.setting(c.after)}" for c in told.changes[:_ENTRIES]]
+    notes += [f"  and {len(told.changes) - _ENTRIES} more, with --json"] if told.changes[_ENTRIES:] else []
+    for note in ["", *notes] if notes else ():
+        _line(console, _text(note))
+
+
+def _bars(points: list[float | None]) -> str:
+    points = points[1::2] if len(points) > 12 else points
+    height = Scale((value for value in points if value is not None), 0, 7)
+    return "".join("?" if value is None else "▁▂▃▄▅▆▇█"[round(height(value))] for value in points)
 
 
 def show_rule(rule: Rule) -> None:

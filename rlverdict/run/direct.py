@@ -25,14 +25,15 @@ _WORTH_FORKING = 32 << 20
 _MOST_READERS = 8
 
 
-def check(request: Request, write: bool = True, fork: bool = False) -> Verdict:
-    return sequence.check(request, InProcess(write, fork))
+def check(request: Request, write: bool = True, fork: bool = False, with_index: bool = True) -> Verdict:
+    return sequence.check(request, InProcess(write, fork, with_index))
 
 
 @dataclass(frozen=True)
 class InProcess:
     write: bool = True
     fork: bool = False  # lets large local logs be read on all cores; for a process that runs nothing else
+    with_index: bool = True  # a sweep writes the index once, at its end
 
     def plan(self, request: Request) -> Plan:
         return retrying(make_plan, request)
@@ -66,7 +67,7 @@ class InProcess:
 
     def publish(self, plan: Plan, conclusion: work.Conclusion) -> None:
         if self.write:
-            retrying(publish, plan, conclusion)
+            retrying(publish, plan, conclusion, self.with_index)
         else:
             retrying(confirm, plan, conclusion)
 

@@ -41,7 +41,10 @@ class Order(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, plan: Plan) -> Order:
-        default, others = plan.policy.versions.default_version, plan.trial.of(*set(KINDS) - {"trajectories", "config"})
+        default, others = (
+            plan.policy.versions.default_version,
+            plan.trial.of(*set(KINDS) - {"trajectories", "config", "settings"}),
+        )
         return cls(plan.trial.of("trajectories"), plan.out, default, plan.tokenizer, others)
 
     @property

@@ -10,11 +10,12 @@ from rlverdict.plan.outputs import LIVE, is_default
 from rlverdict.plan.plan import Plan, make_plan
 from rlverdict.plan.stored import VERDICT_BYTES
 from rlverdict.report import html, junit
+from rlverdict.run import index
 from rlverdict.run.manifest import not_ours
 from rlverdict.run.work import Conclusion
 from rlverdict.store import Entry, locations, store_for
 
-_CONFLICTS = 5
+_CONFLICTS = 6
 # What every release has written into each file.
 MARKS = {
     "report.html": (b"<footer>rlverdict ",),
@@ -30,23 +31,28 @@ def confirm(plan: Plan, conclusion: Conclusion) -> None:
         raise InputsChangedError(f"The inputs of {plan.trial.url} changed while it was being checked.")
 
 
-def publish(plan: Plan, conclusion: Conclusion) -> None:
+def publish(plan: Plan, conclusion: Conclusion, with_index: bool = True) -> None:
     """Note the outputs' versions, confirm the inputs, then replace only those versions.
 
     A check of newer inputs wrote either before the inputs were confirmed, which then fails, or
     after the versions were noted, so that the write fails. The verdict goes last, so one that is
     current has its report.
     """
-    verdict = conclusion.verdict
+    verdict, root = conclusion.verdict, index.root_of(plan)
     files = {
-        "report.html": html.report(verdict, conclusion.figures),
+        "report.html": html.report(verdict, conclusion.figures, index.way_back(root, plan.trial.url)),
         "junit.xml": junit.render(verdict),
         "verdict.json": verdict.model_dump_json(indent=2) + "\n",
     }
-    for _ in range(_CONFLICTS):  # checks of one trial can publish at the same moment
-        with suppress(WriteConflictError):
-            return _replace(plan, conclusion, files)
-    return _replace(plan, conclusion, files)
+    for conflicts_left in reversed(range(_CONFLICTS)):  # checks of one trial can publish at the same moment
+        try:
+            _replace(plan, conclusion, files)
+            break
+        except WriteConflictError:
+            if not conflicts_left:
+                raise
+    if with_index:
+        index.update(root, plan.trial.url, verdict)
 
 
 def noted(out: str, names: Iterable[str]) -> dict[str, Entry | None]:

@@ -14,10 +14,12 @@ from rlverdict.checks import registry, shown_policy
 from rlverdict.checks.combine import combine
 from rlverdict.checks.outcome import Figures, Outcome
 from rlverdict.checks.rule import Subject
+from rlverdict.evidence.identity import identity_of, started
 from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Problem, Scan
 from rlverdict.formats import candidates
 from rlverdict.formats import registry as formats
+from rlverdict.history.changes import changes
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan
 from rlverdict.plan.version import code_digest
@@ -25,7 +27,7 @@ from rlverdict.run import progress
 from rlverdict.store import Blob, Entry, store_for
 from rlverdict.store.digest import digest
 from rlverdict.trainers.roles import Naming
-from rlverdict.verdict import Input, Progress, Verdict, status_of
+from rlverdict.verdict import Change, Identity, Input, Progress, Verdict, status_of
 from rlverdict.words import listed, natural
 
 _PATHS = 20
@@ -49,6 +51,9 @@ class Assignment(msgspec.Struct, frozen=True):
 class Read(msgspec.Struct, frozen=True):
     inputs: list[Input]
     passed_over: frozenset[tuple[str, str]]  # the folder and path of each candidate that was no evidence
+    started: float | None
+    identity: Identity
+    changes: list[Change]
 
 
 class Conclusion(msgspec.Struct, frozen=True):
@@ -113,10 +118,16 @@ def what_was_read(plan: Plan, scans: Mapping[str, Scan]) -> Read:
     for unit in (unit for unit in plan.units if unit.kind == "other"):
         used = {file.path for file in scans[unit.key].files} | {problem.path for problem in scans[unit.key].problems}
         passed_over += [(unit.folder, entry.path) for entry in unit.entries if entry.path not in used]
-    return Read(inputs_of(plan, [scans[unit.key] for unit in plan.trial.units]), frozenset(passed_over))
+    return described(plan, [scans[unit.key] for unit in plan.trial.units], scans, frozenset(passed_over))
 
 
-def inputs_of(plan: Plan, scans: Iterable[Scan]) -> list[Input]:
+def described(plan: Plan, own: list[Scan], others: Mapping[str, Scan], passed_over: frozenset[tuple[str, str]]) -> Read:
+    identity = identity_of(own)
+    before = [identity_of([others[unit.key] for unit in run.units]) for run in plan.baselines[:1]]
+    return Read(_inputs(plan, own), passed_over, started(own), identity, changes(before[0], identity) if before else [])
+
+
+def _inputs(plan: Plan, scans: Iterable[Scan]) -> list[Input]:
     by_format: dict[str, list[str]] = defaultdict(list)
     for scan in scans:
         for file in scan.files:
@@ -145,7 +156,7 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome], read: Read, so_far: Pr
     checks, findings = combine(ordered, plan.policy, plan.subject, any_input, is_live=so_far is not None)
     verdict = Verdict(
         status=status_of(findings),
-        trial=plan.subject,
+        trial=plan.subject.model_copy(update={"started": read.started}),
         checks=checks,
         findings=findings,
         incidents=[incident for outcome in ordered.values() for incident in outcome.incidents],
@@ -160,6 +171,9 @@ def conclude(plan: Plan, outcomes: Mapping[str, Outcome], read: Read, so_far: Pr
         fingerprint=plan.fingerprint,
         trial_fingerprint=plan.trial.fingerprint,
         tool_version=__version__,
+        identity=read.identity,
+        changes=read.changes,
+        trends=ordered["health"].trends,
         live=so_far is not None,
         progress=so_far,
     )

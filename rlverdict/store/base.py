@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -12,6 +12,7 @@ from rlverdict.errors import InputsChangedError, UnreadableError
 from rlverdict.store import locations
 
 ANY_VERSION = "*"
+HYDRA = ".hydra"
 UNCONDITIONAL = (
     "This store takes no conditional writes, so a version is compared just before each write. Of two checks that"
     " publish at the same moment the older may win, until the next sweep."
@@ -51,7 +52,8 @@ class Blob:
 
 
 def is_hidden(path: str) -> bool:
-    return path.startswith(".") or "/." in path
+    """Hydra keeps a run's settings in a hidden folder, which is listed all the same."""
+    return "/." in f"/{path}" and any(part.startswith(".") and part != HYDRA for part in path.split("/"))
 
 
 def bare(etag: object) -> str:
@@ -93,6 +95,14 @@ class Store(ABC):
     def write_all(self, folder: str, files: Mapping[str, bytes]) -> None:
         for path, data in files.items():
             self.write(locations.join(folder, path), data)
+
+    def read_all(self, urls: Sequence[str], limit: int) -> Iterator[bytes | None]:
+        """In order. None also for a file that is over the limit, or cannot be read."""
+        for url in urls:
+            try:
+                yield self.read(url, limit)
+            except UnreadableError:
+                yield None
 
     def read(self, url: str, limit: int) -> bytes | None:
         """The present content of a small file, or None if there is no such file."""

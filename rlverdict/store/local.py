@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UnreadableError, WriteConflictError
 from rlverdict.store import links
-from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store
+from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
 
 _CHUNK = 1 << 20
 _PASSING = (errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)  # on a network file system
@@ -85,7 +85,7 @@ class LocalStore(Store):
 def _walk(folder: str, prefix: str, entered: tuple[str, ...]) -> Iterator[Entry]:
     """`entered` holds the real paths of the top folder, and of the links that were followed to get here."""
     with os.scandir(folder) as scan:
-        children = [child for child in scan if not child.name.startswith(".")]
+        children = [child for child in scan if not is_hidden(child.name)]
     for child in children:
         path = prefix + os.fsencode(child.name).decode(errors="backslashreplace")
         if not path.endswith(child.name):

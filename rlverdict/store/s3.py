@@ -6,7 +6,7 @@ import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping
+from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import islice
@@ -127,6 +127,15 @@ class S3Store(Store):
             self._expect(url, replacing)
         self._start(self._put(url, data)).result()
         self._spelling = self._spelling if replacing == ANY_VERSION else len(_SPELLINGS)
+
+    def read_all(self, urls: Sequence[str], limit: int) -> Iterator[bytes | None]:
+        async def get(url: str) -> bytes | None:
+            with suppress(MissingError):
+                body: bytes = (await self._request("get_object", url, Range=f"bytes=0-{limit}"))["Body"]
+                return body if len(body) <= limit else None
+            return None
+
+        return self._in_order(map(get, urls), _SMALL_AHEAD)
 
     def write_all(self, folder: str, files: Mapping[str, bytes]) -> None:
         puts = (self._put(locations.join(folder, path), data) for path, data in files.items())

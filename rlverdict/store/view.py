@@ -20,6 +20,9 @@ class View:
     def stat(self, url: str) -> Entry | None:
         return store_for(url).stat(url)
 
+    def has(self, url: str) -> bool:
+        return self.stat(url) is not None
+
     def read(self, url: str, limit: int) -> bytes | None:
         return store_for(url).read(url, limit)
 
@@ -62,6 +65,9 @@ class ListedView(View):
             absent = locations.relative(url, self._root) is not None and not self._find(url)
             self._contents[url] = None if absent else super().read(url, limit)
         return self._contents[url]
+
+    def has(self, url: str) -> bool:
+        return self._find(url) is not None or super().has(url)
 
     def _find(self, url: str) -> Entry | None:
         path = locations.relative(url, self._root) or ""

@@ -22,10 +22,8 @@ from rlverdict.plan.plan import OutsideRootError, make_plan
 from rlverdict.plan.probe import holds_evidence
 from rlverdict.plan.request import Request
 from rlverdict.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
-from rlverdict.policy import LATEST_PASSING
-from rlverdict.report import html
 from rlverdict.report.sweep_table import Row, SweepTable
-from rlverdict.run import announcing
+from rlverdict.run import announcing, index
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying
 from rlverdict.store.view import ListedView, View
@@ -35,7 +33,7 @@ from rlverdict.verdict import Verdict
 class Candidate(msgspec.Struct):
     request: Request
     row: Row | None = None  # None while it needs a check
-    modified: float | None = None
+    time: float | None = None
     unannounced: Event | None = None  # of a current verdict
     is_running: bool = False
     is_declared_finished: bool = False  # by _SUCCESS or a request
@@ -50,14 +48,16 @@ class Candidate(msgspec.Struct):
 
 class Survey(msgspec.Struct):
     root: str
+    began: float
     candidates: list[Candidate]
 
 
 def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     """Reads the listing, the policies and the stored verdicts, but no artifact."""
+    now = time.time()
     if (entries := store_for(root).walk(root)) is None:
         raise UsageError(f"The root {root} does not exist, or is not a folder.")
-    view, now = ListedView(root, entries), time.time()
+    view = ListedView(root, entries)
     if policy:
         policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
     found = {
@@ -80,7 +80,7 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
             candidates.append(
                 Candidate(Request(url), Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}."))
             )
-    return Survey(root, candidates)
+    return Survey(root, now, candidates)
 
 
 def _output(trial: str, name: str) -> str:
@@ -94,8 +94,8 @@ def _running(request: Request, view: View) -> Candidate:
         if assessed.row and assessed.row.has_verdict:
             return assessed
     live = stored_verdict(_output(request.trial, LIVE), view)
-    if live and live.progress:
-        row = Row(_path(request), "running", f"{str(live.progress).capitalize()}. {live.headline}", so_far=live.status)
+    if live and live.live:
+        row = _row(request, live, checked=False)
     else:
         row = Row(_path(request), "running", "It has no _SUCCESS file, and changed recently.")
     return Candidate(request, row, is_running=True)
@@ -109,15 +109,15 @@ def _assess(request: Request, view: View) -> Candidate:
             before = None
         if before and stored_verdict(_output(request.trial, LIVE), view):  # its report may have replaced the final one
             before = None
+        if before and not view.has(_output(request.trial, "report.html")):
+            before = None
         plan = make_plan(request, view)
     except RlverdictError as error:
         if isinstance(error, OutsideRootError) and before and _stands(before, request, view):
             return Candidate(request, _row(request, before, checked=False))
         # A store that failed may be back by the time that the trial's own check runs.
         return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
-    candidate = Candidate(
-        request, None, plan.trial.modified, compares_with_earlier=LATEST_PASSING in plan.policy.baseline
-    )
+    candidate = Candidate(request, None, plan.time, compares_with_earlier=plan.policy.follows_earlier_trials)
     if before and before.fingerprint == plan.fingerprint and not plan.answers:
         candidate.row, event = (
             _row(request, before, checked=False),
@@ -140,7 +140,7 @@ def _stands(verdict: Verdict, request: Request, view: View) -> bool:
 def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: int) -> SweepTable:
     """Trials that take an earlier one as their baseline are checked in order; all others side by side."""
     lanes: dict[str | None, list[Candidate]] = defaultdict(list)
-    for candidate in sorted(found.candidates, key=lambda each: order(each.request.trial, each.modified)):
+    for candidate in sorted(found.candidates, key=lambda each: order(each.request.trial, each.time)):
         trial = candidate.request.trial
         lanes[locations.parent(trial) if candidate.compares_with_earlier else trial].append(candidate)
 
@@ -159,7 +159,7 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
 
     with ThreadPoolExecutor(concurrency) as pool:
         list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
-    return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row])
+    return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row], began=found.began)
 
 
 def announce_the_rest(found: Survey, api: str) -> None:
@@ -174,25 +174,15 @@ def announce_the_rest(found: Survey, api: str) -> None:
 def as_found(found: Survey) -> SweepTable:
     """Without checking anything."""
     waiting = "It has finished, and waits for its check."
-    return SweepTable(
-        found.root, [each.row or Row(_path(each.request), "running", waiting) for each in found.candidates]
-    )
-
-
-def index_url(root: str) -> str:
-    return locations.join(root, f"{OUT_FOLDER}/index.html")
-
-
-def publish_index(table: SweepTable) -> None:
-    if table.rows:
-        store_for(table.root).write(index_url(table.root), html.index(table).encode())
+    rows = [each.row or Row(_path(each.request), "running", waiting) for each in found.candidates]
+    return SweepTable(found.root, rows, began=found.began)
 
 
 def direct(
     root: str, policy: str | None, quiet_seconds: float, check: Callable[[Request], Verdict], concurrency: int
 ) -> SweepTable:
     table = check_all(retrying(survey, root, policy, quiet_seconds), check, concurrency)
-    retrying(publish_index, table)
+    retrying(index.publish, table)
     return table
 
 
@@ -201,7 +191,7 @@ def _path(request: Request) -> str:
 
 
 def _row(request: Request, verdict: Verdict, checked: bool) -> Row:
-    return Row(_path(request), verdict.status, verdict.headline, checked)
+    return Row.of(_path(request), verdict, checked)
 
 
 def _broken(request: Request, error: Exception) -> Row:

@@ -17,7 +17,14 @@ def row(step):
 def wandb(out):
     import wandb
 
-    with wandb.init(dir=out, mode="offline", project="test", settings={"x_disable_stats": True}) as run:
+    with wandb.init(
+        dir=out,
+        mode="offline",
+        project="test",
+        config={"optim": {"lr": 0.5}, "api_key": "x"},
+        settings={"x_disable_stats": True},
+    ) as run:
+        run.config.update({"seed": 3})
         for step in range(1, STEPS + 1):
             run.log({"system": {"load": step}, "table": wandb.Histogram([1, 2, step])})
             run.log({"train/global_step": step, **row(step), "note": "x" * 40_000 * (step == 5)})

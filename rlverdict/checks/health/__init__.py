@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.health import collapse_rules, facts, progress_rules, resume_rules, setup_rules
+from rlverdict.checks.health import collapse_rules, facts, progress_rules, recovery_rules, resume_rules, setup_rules
 from rlverdict.checks.rule import Check
 
 CHECK = Check(
     name="health",
+    asks="Did the run learn and finish, and did its data and learning rate survive a restart?",
     reads=("events", "metrics", "config", "rollout_data"),
     reads_of_baselines=lambda policy: (),
     uses={"health": True, "recovery": True},
@@ -28,7 +29,8 @@ CHECK = Check(
         progress_rules.job_unfinished,
         progress_rules.starts_late,
         progress_rules.limit_unused,
-        progress_rules.too_few_healings,
+        recovery_rules.too_few_healings,
+        recovery_rules.recovery_differs,
         resume_rules.data_replayed,
         resume_rules.data_skipped,
         resume_rules.lr_jump,

@@ -10,6 +10,7 @@ from rlverdict.checks.health.incidents import incidents
 from rlverdict.checks.health.symptoms.sign import Sign
 from rlverdict.checks.health.symptoms.story import stories
 from rlverdict.checks.health.training import Training, trainings
+from rlverdict.checks.health.trends import trends
 from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.evidence.holes import Hole
@@ -78,4 +79,5 @@ def describe(facts: Health) -> Outcome:
         incidents=found[:_INCIDENTS],
         roles=sorted(roles, key=lambda taken: get_args(Role).index(taken.role))[:_ROLES],
         trainer=curves.trainer,
+        trends=trends(curves),
     )

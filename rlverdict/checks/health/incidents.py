@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
 
 from rlverdict.evidence.events import Allocation, Event, Reconfigure, StepEnd
 from rlverdict.evidence.history import History, attempt_of
@@ -26,27 +27,45 @@ def _late_start(run: Run, log: History) -> Iterator[Incident]:
         yield Incident(kind="restart", rollout=first, message=message, evidence=[run.cite(log.events[0])])
 
 
-def _in_log(run: Run, log: History) -> Iterator[Incident]:
-    def incident(kind: str, event: Event, text: str) -> Incident:
-        suffix = "" if log.model is None else f" (Model {log.model}.)"
-        fields = {"kind": kind, "rollout": event.rollout, "message": text + suffix, "evidence": [run.cite(event)]}
-        return Incident.model_validate(fields)
+class Mishap(NamedTuple):
+    kind: Literal["healing", "crash", "retry"]
+    event: Event
+    cells: Collection[int] = ()
 
+
+def mishaps(log: History) -> Iterator[Mishap]:
     alive: set[int] = set()
     for event in log.events:
         dead: set[int] = set()
         if isinstance(event, Reconfigure):
             dead, alive = alive - set(event.alive) if event.alive else set(), set(event.alive) or alive
             if event.healed:
-                source = "" if event.healed_from is None else f" from cell {event.healed_from}"
-                verb = "was" if len(event.healed) == 1 else "were"
-                yield incident("healing", event, f"{named('Cell', event.healed)} {verb} healed{source}.")
+                yield Mishap("healing", event, event.healed)
         elif isinstance(event, StepEnd):
             dead = {cell for cell, ranks in event.outcomes if "error" in ranks}
             alive = {cell for cell, _ in event.outcomes} - dead
         elif isinstance(event, Allocation) and attempt_of(event):
-            yield incident("retry", event, f"Rollout {event.rollout} was tried again, as attempt {event.attempt}.")
+            yield Mishap("retry", event)
         elif event.source.cell is not None:
             alive.add(event.source.cell)
         if dead:
-            yield incident("crash", event, f"{named('Cell', dead)} dropped out.")
+            yield Mishap("crash", event, dead)
+
+
+def _in_log(run: Run, log: History) -> Iterator[Incident]:
+    suffix = "" if log.model is None else f" (Model {log.model}.)"
+    for mishap in mishaps(log):
+        event = mishap.event
+        yield Incident(
+            kind=mishap.kind, rollout=event.rollout or 0, message=_told(mishap) + suffix, evidence=[run.cite(event)]
+        )
+
+
+def _told(mishap: Mishap) -> str:
+    event, cells = mishap.event, named("Cell", mishap.cells)
+    if mishap.kind == "retry":
+        return f"Rollout {event.rollout} was tried again, as attempt {event.attempt}."
+    if mishap.kind == "crash" or not isinstance(event, Reconfigure):
+        return f"{cells} dropped out."
+    source = "" if event.healed_from is None else f" from cell {event.healed_from}"
+    return f"{cells} {'was' if len(mishap.cells) == 1 else 'were'} healed{source}."

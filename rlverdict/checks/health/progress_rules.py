@@ -12,7 +12,7 @@ from rlverdict.checks.health.facts import Health
 from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.evidence import progress
 from rlverdict.evidence.curves import Curve
-from rlverdict.evidence.events import JobFinish, JobStart, Reconfigure
+from rlverdict.evidence.events import JobFinish, JobStart
 from rlverdict.evidence.metric_holes import steps_of
 from rlverdict.evidence.run import METRIC_KINDS
 from rlverdict.policy import Role
@@ -133,28 +133,7 @@ def limit_unused(facts: Health) -> Result:
         breaches.append(
             inputs.unused("planned_steps", "the trial has no metrics", excused_by=[*unread, *run.ambiguous()])
         )
-    if policy.recovery.min_healings and not run.logs:
-        breaches.append(inputs.unused("min_healings", "the trial has no event log", excused_by=unread))
+    demands = {"min_healings": bool(policy.recovery.min_healings), "a sequence": policy.recovery.sequence is not None}
+    for name in (name for name, is_set in demands.items() if is_set and not run.logs):
+        breaches.append(inputs.unused(name, "the trial has no event log", excused_by=unread))
     return Result(0, breaches)
-
-
-@Rule(
-    "health.too-few-healings",
-    "error",
-    detects="The log shows fewer healings of a cell than `[recovery] min_healings` demands.",
-    matters="A test of fault tolerance in which no fault fired passes without having tested anything.",
-    causes="The fault injector did not run, the run was too short for it, or the crashed cell never came back.",
-    action="Read the injector's log, and the crashes on the timeline.",
-    tuning="`[recovery] min_healings`; at 0 the rule is off.",
-    live="at the end",
-)
-def too_few_healings(facts: Health) -> Result:
-    run, wanted = facts.run, facts.policy.recovery.min_healings
-    if not wanted or not run.logs:
-        return NOTHING_TO_JUDGE
-    healings = [event for log in run.logs for event in log.of(Reconfigure) if event.healed]
-    if len(healings) >= wanted:
-        return Result(1)
-    message = f"The policy demands {counted(wanted, 'healing')}, but the log shows {len(healings) or 'none'}."
-    evidence = list(map(run.cite, healings or run.logs[0].events[-1:]))
-    return Result(1, [Breach(message, evidence, count=wanted - len(healings), excused_by=run.unreadable("events"))])

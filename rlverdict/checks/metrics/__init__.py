@@ -15,6 +15,7 @@ from rlverdict.checks.rule import Check
 
 CHECK = Check(
     name="metrics",
+    asks="Are the metrics finite, within their bounds, and like the baseline's?",
     reads=("events", "metrics"),
     reads_of_baselines=lambda policy: ("events", "metrics"),
     uses={"metrics": True, "health": {"gap_limits"}, "baseline": True},

@@ -21,7 +21,7 @@ MIN_BASELINES = 3
 MIN_POINTS = 8
 _EIGHTHS = 8
 # Four quarters could be, but a few baselines can hide by chance that each seed has an offset of its own.
-_MOST_INDEPENDENT = 2.5
+_MOST_INDEPENDENT = 2.0
 _ONE_SIDED = 0.75  # of a window's steps: fewer, and a few spikes have moved its mean
 
 

@@ -8,7 +8,7 @@ from rlverdict.checks.metrics.facts import Compared
 from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.policy import LATEST_PASSING
+from rlverdict.policy import RECENT_PASSING
 from rlverdict.words import counted
 
 
@@ -76,7 +76,8 @@ def evidence_incomplete(facts: Compared) -> Result:
     action='Give three or more runs that differ only by seed, or use `mode = "window"` with a tolerance.',
 )
 def noise_unknown(facts: Compared) -> Result:
-    if facts.policy.mode != "band":
+    awaits_baselines = RECENT_PASSING in facts.subject.policy.baseline and not facts.subject.baselines
+    if facts.policy.mode != "band" or awaits_baselines:
         return NOTHING_TO_JUDGE
     if (count := len(facts.usable_baselines)) < band.MIN_BASELINES:
         why = f"from {counted(count, 'baseline')}: band mode needs {band.MIN_BASELINES}"
@@ -90,15 +91,15 @@ def noise_unknown(facts: Compared) -> Result:
 @Rule(
     "metrics.no-baseline-yet",
     "warning",
-    detects=f'The policy asks for `baseline = "{LATEST_PASSING}"`, but no earlier trial of the experiment has passed.',
+    detects="The policy takes earlier passing trials as baselines, but there is none yet, or too few for a band.",
     matters="Only the rules that need no baseline were applied.",
     causes="This is the experiment's first trial, or the earlier ones failed or have not been checked.",
     action="Nothing, for a first trial. Otherwise run `rlverdict sweep`, which checks trials in order.",
     tuning="Make it a gap under `[rules]` if no trial may pass uncompared.",
 )
 def no_baseline_yet(facts: Compared) -> Result:
-    if LATEST_PASSING not in facts.subject.policy.baseline or facts.subject.baselines:
+    if not facts.subject.policy.follows_earlier_trials or facts.subject.baselines:
         return NOTHING_TO_JUDGE
-    return Result(
-        0, [Breach("No earlier trial of this experiment has passed, so there is no baseline to compare with.")]
-    )
+    few = f"Fewer than {band.MIN_BASELINES} earlier trials of this experiment have"
+    start = few if facts.policy.mode == "band" else "No earlier trial of this experiment has"
+    return Result(0, [Breach(f"{start} passed, so there is no baseline to compare with.")])

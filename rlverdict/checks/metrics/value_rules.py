@@ -118,7 +118,10 @@ def _bounded(facts: Compared, glob: str) -> list[Curve]:
 @Rule(
     "metrics.out-of-bounds",
     "error",
-    detects="A value is outside the bounds that the policy gives its metric.",
+    detects=(
+        "A value is outside the bounds that the policy gives its metric; or, by `over`, all of them, the last"
+        " or the median."
+    ),
     matters="You have said that a healthy run stays within them.",
     causes="Whatever moves that metric: a KL that runs away, an entropy that collapses, responses that hit the cap.",
     action="Look at the plot in the report to tell a spike from a trend.",
@@ -130,6 +133,10 @@ def out_of_bounds(facts: Compared) -> Result:
         low = -np.inf if bounds.min is None else bounds.min
         high = np.inf if bounds.max is None else bounds.max
         for curve in _bounded(facts, glob):
+            if bounds.over != "every":
+                applied += not facts.trial.is_live
+                breaches += [] if facts.trial.is_live else _beyond_as_a_whole(curve, bounds.over, low, high)
+                continue
             # An infinity is beyond its bound, unless it is an error of its own already.
             steps, values = curve.finite() if _must_be_finite(facts, curve) else (curve.steps, curve.values)
             applied += 1
@@ -145,6 +152,27 @@ def out_of_bounds(facts: Compared) -> Result:
     # Overlapping bounds can report one fault twice; one finding a step keeps a waiver from hiding another.
     distinct = {(breach.model, breach.metric, breach.step, breach.last_step): breach for breach in reversed(breaches)}
     return Result(applied, list(distinct.values())[::-1])
+
+
+def _beyond_as_a_whole(curve: Curve, over: str, low: float, high: float) -> list[Breach]:
+    """A last value that is NaN is not within its bounds, whatever came before it."""
+    numbers = ~np.isnan(curve.values)
+    steps, values = curve.steps[numbers], curve.values[numbers]
+    if over == "last":
+        what, steps, value = "The last value", curve.steps[-1:], float(curve.values[-1])
+    elif over == "median":
+        with np.errstate(invalid="ignore", over="ignore"):
+            what, value = "The median", float(np.median(values))
+    else:
+        nearest = int(np.argmin(np.where(values < low, low - values, np.where(values > high, values - high, 0))))
+        what, steps, value = "The best value", steps[nearest:][:1], float(values[nearest])
+    if low <= value <= high:
+        return []
+    is_high = value > high or not np.isfinite(low)
+    shown, limit = apart(value, high if is_high else low)
+    where = f" at step {steps[0]}" if over != "median" else ""
+    side = "outside its bound" if np.isnan(value) else "above its maximum" if is_high else "below its minimum"
+    return [at_steps(curve, steps, f"{what} of {curve.name} is {shown}{where}, {side} of {limit}.")]
 
 
 @inputs.LIMIT_UNUSED

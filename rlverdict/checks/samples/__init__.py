@@ -16,6 +16,7 @@ from rlverdict.evidence.run import METRIC_KINDS, SAMPLE_KINDS
 
 CHECK = Check(
     name="samples",
+    asks="Are the completions sound, and do their rewards, advantages and probabilities add up?",
     reads=(*SAMPLE_KINDS, *METRIC_KINDS),
     reads_of_baselines=lambda policy: (),
     uses={"samples": {"max_gap"}},

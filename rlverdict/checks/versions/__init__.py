@@ -7,6 +7,7 @@ from rlverdict.checks.versions import facts, record_rules, run_rules
 
 CHECK = Check(
     name="versions",
+    asks="Which weights generated each sample, and were they fresh?",
     reads=("trajectories", "rollout", "rollout_data", "events", "metrics", "config"),
     reads_of_baselines=lambda policy: (),
     uses={"versions": {"max_span", "max_staleness", "default_version", "frozen_after"}},

@@ -7,6 +7,7 @@ from rlverdict.checks.weights import comparison_rule, engine_rules, evidence_rul
 
 CHECK = Check(
     name="weights",
+    asks="Do the weights move, agree between replicas, reach the engines and survive a resume?",
     reads=("events",),
     reads_of_baselines=lambda policy: ("events",) if policy.weights.match_baseline else (),
     uses={"weights": True},

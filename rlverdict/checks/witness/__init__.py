@@ -7,6 +7,7 @@ from rlverdict.checks.witness import advantage_rules, count_rule, evidence_rules
 
 CHECK = Check(
     name="witness",
+    asks="Did each sample's gradient reach every replica, as often as planned, and no other sample's?",
     reads=("events", "rollout_data"),
     reads_of_baselines=lambda policy: (),
     uses={"witness": True},

@@ -1,4 +1,4 @@
-"""AReaL's config.yaml, for its planned steps and staleness setting. Nothing else in it is kept."""
+"""AReaL's config.yaml, for its planned steps and staleness setting. Its other settings tell only what changed."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.evidence.scan import TrainerConfig
 from rlverdict.formats import text
+from rlverdict.formats.config import yaml_settings
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
@@ -18,15 +19,16 @@ _STEPS, _STALENESS = "total_train_steps", "max_head_offpolicyness"
 
 def read(blob: Blob, reading: Reading) -> None:
     source = text.decoded(text.whole(blob, limits.SETTINGS_BYTES))
-    if _STEPS not in source and _STALENESS not in source:
-        return  # another tool's config.yaml
+    is_areals = _STEPS in source or _STALENESS in source
     try:
-        # Nodes, not objects: no tag is constructed and no alias expanded.
-        root = yaml.compose(source, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        # The parser's message quotes the file, which may hold a key.
-        mark = getattr(error, "problem_mark", None)
-        raise UnreadableError("it is not valid YAML", mark.line + 1 if mark else None) from None
+        root = yaml_settings.composed(source)
+    except UnreadableError:
+        if is_areals:
+            raise
+        return
+    yaml_settings.add(root, blob.path, reading)
+    if not is_areals:
+        return
     staleness = _child(_child(root, "rollout"), _STALENESS) or _child(root, _STALENESS)
     # Beside a number of epochs the steps are only a cap, which a complete run need not reach.
     steps = None if _child(root, "total_train_epochs") else _count(_child(root, _STEPS))

@@ -9,6 +9,7 @@ from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.evidence.scan import Problem
 from rlverdict.formats import json_text, text
+from rlverdict.formats.config import environment
 from rlverdict.formats.events.records import Reducer
 from rlverdict.formats.events.shortcuts import Shortcuts, without_repeats
 from rlverdict.formats.json_text import NotJsonError
@@ -57,13 +58,15 @@ class _Log:
         elif self._shortcuts:
             short = without_repeats(line)
         try:
-            event = self._reducer.reduce(json_text.parse(short), number, ids)
+            event = self._reducer.reduce(record := json_text.parse(short), number, ids)
         except UnreadableError:
             if short is line:
                 raise
-            event = self._reducer.reduce(json_text.parse(line), number)  # for the error in the real text
+            event = self._reducer.reduce(record := json_text.parse(line), number)  # for the error in the real text
         if event:
             self._reading.scan.events.append(event)
+        if record["type"] in ("env_report", "recorder_start"):
+            self._reading.add_settings(self._path, "event log", environment.of_report(record.get("report")))
 
     def recover(self, line: bytes, number: int, error: NotJsonError) -> tuple[bytes, NotJsonError] | None:
         """Read the events that were appended to torn ones. Returns the last piece if that is cut off too."""

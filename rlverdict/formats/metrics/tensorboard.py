@@ -11,6 +11,7 @@ import google_crc32c
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.formats import text
+from rlverdict.formats.config import tracked
 from rlverdict.formats.metrics.protobuf import (
     DAMAGE,
     Fields,
@@ -47,6 +48,7 @@ def recognises(path: str, head: bytes) -> bool:
 
 def read(blob: Blob, reading: Reading) -> None:
     rows = reading.state(Rows)
+    settings: dict[str, object] = {}
     try:
         for place, record in _records(text.content(blob), blob.before + 1):
             try:
@@ -59,9 +61,12 @@ def read(blob: Blob, reading: Reading) -> None:
                         if (number := _scalar(value)) is not None:
                             rows.clock.saw(double(event, 1))
                             rows.add(step, place, (string(value, 1),), array("d", (number,)))
+                        elif not step:
+                            settings |= tracked.of_summary(value)
             except DAMAGE:
                 reading.skip(blob.path, None, UnreadableError(f"record {place} is not a TensorBoard event"))
     finally:
+        reading.add_settings(blob.path, "TensorBoard", settings)
         reading.scan.metric_files.append(reading.to_finish(rows).file(blob.path, has_lines=False))
 
 

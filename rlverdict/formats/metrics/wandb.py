@@ -6,6 +6,7 @@ from typing import Any
 
 from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text
+from rlverdict.formats.config import tracked
 from rlverdict.formats.metrics import record_log
 from rlverdict.formats.metrics.json_rows import JsonRows
 from rlverdict.formats.metrics.protobuf import (
@@ -35,7 +36,9 @@ def read(blob: Blob, reading: Reading) -> None:
     try:
         for number, record in record_log.records(blob, _HEADER):
             try:
-                for history in messages(fields_of(record), _HISTORY):
+                if _HISTORY not in (fields := fields_of(record)):
+                    reading.add_settings(blob.path, "W&B", tracked.of_wandb_record(fields))
+                for history in messages(fields, _HISTORY):
                     rows.add_object(_row(history), number)
             except (*DAMAGE, UnreadableError):
                 reading.skip(blob.path, None, UnreadableError(f"record {number} is not a row of W&B's history"))

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rlverdict.evidence import limits
 from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
+from rlverdict.formats.config import printed
 from rlverdict.formats.metrics.console.dialects import Areal, Dialect, NemoRl, NumberedDict, Pairs, Verl
 from rlverdict.formats.metrics.console.transformers import Transformers
 from rlverdict.formats.metrics.console.values import COLOUR, RAY
@@ -37,6 +39,10 @@ def recognises(path: str, head: bytes) -> bool:
 
 def read(blob: Blob, reading: Reading) -> None:
     console = reading.state(_Console)
+    if not blob.start:
+        head, chunks = text.peek(blob.chunks, limits.LOG_HEAD_BYTES)
+        printed.add(text.readable_head(head)[: limits.LOG_HEAD_BYTES], blob.path, reading)
+        blob = replace(blob, chunks=chunks)
     try:
         for number, piece in _pieces(blob, console.numbered):
             console.take(piece, number)

@@ -1,0 +1,44 @@
+"""`history`: an experiment's stored verdicts, and no artifact."""
+
+from __future__ import annotations
+
+import sys
+
+import msgspec
+
+from rlverdict.errors import UsageError
+from rlverdict.history.experiment import in_order, story_of
+from rlverdict.history.summary import Summary
+from rlverdict.plan.outputs import LIVE, OUT_FOLDER
+from rlverdict.plan.stored import VERDICT_BYTES, parsed
+from rlverdict.report import terminal
+from rlverdict.store import locations, store_for
+from rlverdict.store.retry import retrying
+from rlverdict.verdict import Verdict
+
+
+def history(location: str, as_json: bool) -> None:
+    experiment = locations.normal(location)
+    store = store_for(experiment)
+    if not retrying(store.is_folder, experiment):
+        raise UsageError(f"The experiment {experiment} does not exist, or is not a folder.")
+    names = [name for name in retrying(store.folders, experiment) if name != OUT_FOLDER]
+    verdicts = retrying(_stored, experiment, names, "verdict.json")
+    verdicts |= retrying(_stored, experiment, [name for name in names if name not in verdicts], LIVE)
+    if not verdicts:
+        raise UsageError(
+            f"No folder directly in {experiment} has a verdict. Name an experiment, after `rlverdict sweep`."
+        )
+    trials = in_order(Summary.of(name, verdict) for name, verdict in verdicts.items())
+    story, unchecked = story_of(trials, lambda name: verdicts[name].identity), [n for n in names if n not in verdicts]
+    if as_json:
+        content = {"trials": trials, **msgspec.structs.asdict(story), "unchecked": unchecked}
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+    else:
+        terminal.show_history(trials, story, unchecked)
+
+
+def _stored(experiment: str, names: list[str], file: str) -> dict[str, Verdict]:
+    urls = [locations.join(experiment, f"{name}/{OUT_FOLDER}/{file}") for name in names]
+    contents = zip(names, store_for(experiment).read_all(urls, VERDICT_BYTES), strict=True)
+    return {name: verdict for name, data in contents if data and (verdict := parsed(data))}

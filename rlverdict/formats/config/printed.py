@@ -1,0 +1,73 @@
+"""The settings that a trainer prints when it starts: Megatron's table, verl's and NeMo-RL's dict, miles' report."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from rlverdict.errors import UnreadableError
+from rlverdict.formats import json_text
+from rlverdict.formats.config.environment import of_report
+from rlverdict.formats.metrics.console.values import COLOUR, RAY
+from rlverdict.formats.reading import Reading
+
+_DOTTED = re.compile(r"\s*(\w{1,100}) \.{3,} (.{1,2000})")
+_DICT = re.compile(r"\{'(actor_rollout_ref|algorithm|checkpointing|cluster)': \{")
+_REPORT = "ENV_REPORT_JSON="
+_CLOCK = re.compile(rb"(?m)^[^\n]{0,40}?(20\d\d)[-/]?([01]\d)[-/]?([0-3]\d)[ T-]([0-2]\d):([0-5]\d):([0-5]\d)")
+_NUMBER = re.compile(r"[-+]?(\d{1,18}|(\d+\.\d*|\.\d+|\d+)([eE][-+]?\d+)?)")
+_WORDS = {"True": True, "False": False, "None": None}
+_DICT_LINES = 3000
+
+
+def literal(text: str) -> object:
+    if not (number := _NUMBER.fullmatch(text)):
+        return _WORDS.get(text, text)
+    return int(text) if len(text) < 19 and number[1].isdigit() else float(text) if not number[1].isdigit() else text
+
+
+def add(head: bytes, path: str, reading: Reading) -> None:
+    """`head` is the start of a console log."""
+    found: dict[str, Any] = {}
+    has_any = any(sign in head for sign in (b" ...", b"': {", _REPORT.encode()))
+    lines = COLOUR.sub("", head.decode(errors="replace")).splitlines() if has_any else []
+    unprefixed = (line[prefix.end() :] if (prefix := RAY.match(line)) else line for line in lines)
+    for line in unprefixed:
+        if dotted := _DOTTED.fullmatch(line):
+            found[dotted[1]] = literal(dotted[2].strip())
+        elif _DICT.match(line):
+            found |= _dict(line, unprefixed)
+        elif _REPORT in line:
+            with suppress(UnreadableError):
+                found |= of_report(json_text.parse(line.partition(_REPORT)[2].encode()))
+    reading.add_settings(path, "console", found, _first_clock(head))
+
+
+def _dict(first: str, rest: Iterator[str]) -> dict[str, Any]:
+    """pprint indents every later line, so those of other processes can be told from them."""
+    parts, depth = [first], first.count("{") - first.count("}")
+    while depth > 0 and len(parts) < _DICT_LINES and (line := next(rest, None)) is not None:
+        if line.startswith(" "):
+            parts.append(line)
+            depth += line.count("{") - line.count("}")
+    with (
+        suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        if isinstance(found := ast.literal_eval("\n".join(parts)), dict):
+            return found
+    return {}
+
+
+def _first_clock(head: bytes) -> float | None:
+    """A log names no time zone, so it is taken for UTC."""
+    with suppress(ValueError):
+        if clock := _CLOCK.search(head, 0, 1 << 16):
+            year, month, day, hour, minute, second = map(int, clock.groups())
+            return datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
+    return None

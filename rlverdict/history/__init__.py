@@ -1,0 +1,1 @@
+"""An experiment's trials over time, from their stored verdicts alone."""
