@@ -13,6 +13,7 @@ from tests import services
 NAMES = (
     "events",
     "growth",
+    "shapes",
     "live",
     "download",
     "tensors",

@@ -8,6 +8,7 @@ import struct
 import tempfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 
@@ -20,7 +21,7 @@ from rlverdict.evidence.run import Run
 from rlverdict.evidence.scan import Scan
 from rlverdict.formats import candidates as unknown_files
 from rlverdict.formats.events import log as event_log
-from rlverdict.formats.metrics.tensorboard import _masked_crc
+from rlverdict.formats.metrics.tfrecord import masked_crc
 from rlverdict.formats.reading import Reading
 from rlverdict.policy import Policy
 from rlverdict.store import Blob, Entry
@@ -31,7 +32,7 @@ from tests.simulator import Run as Simulated
 def read_events(data, shortcuts):
     """The events with their id sets spelled out, and the problems."""
     reading = Reading(Scan("events"))
-    with contextlib.suppress(UnreadableError):
+    with contextlib.suppress(UnreadableError), mock.patch.object(event_log, "SHORT_LINE", 0):
         event_log.read(Blob("events/a.jsonl", len(data), iter([data])), reading, shortcuts)
     events, tables = reading.scan.events, Tables(reading.scan.events)
     return [
@@ -55,7 +56,7 @@ def _survives(kind, path, data):
 
 def framed(record):
     length = struct.pack("<Q", len(record))
-    return length + struct.pack("<I", _masked_crc(length)) + record + struct.pack("<I", _masked_crc(record))
+    return length + struct.pack("<I", masked_crc(length)) + record + struct.pack("<I", masked_crc(record))
 
 
 def tensorboard(data):

@@ -68,7 +68,7 @@ def test_every_failing_metric_is_marked_and_every_metric_can_be_found(visit):
     page = visit("many/off")
     assert page.locator("figcaption .error").count() == 70
     page.click("#finder summary")
-    assert "all 231 by name, of which 31 have no plot" in page.inner_text("#finder summary")
+    assert "all 231 by name, 31 of them without a plot" in page.inner_text("#finder summary")
     page.locator("#finder").get_by_role("link", name="m69", exact=True).click()
     assert page.locator("figure:target").is_visible() and "m69" in page.inner_text("figure:target figcaption")
     page.get_by_text("Largest difference").click()

@@ -23,6 +23,7 @@ class Plot(_Model):
     metric: str
     model: str | None
     trial: list[Point]
+    mean: list[Point] = Field(default_factory=list)  # of a noisy one
     baseline: list[Point] = Field(default_factory=list)
     band: list[tuple[int, float, float]] = Field(default_factory=list)  # what would have agreed
     limits: list[float] = Field(default_factory=list)

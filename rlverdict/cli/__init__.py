@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import traceback
@@ -13,6 +14,7 @@ from rlverdict.words import printable
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and no check needs them
+    gc.set_threshold(50_000)  # evidence is many small objects without cycles
     from rlverdict.cli.commands import app
 
     streams.harden()

@@ -72,7 +72,14 @@ class History:
     in_flight: range = range(0)  # the rollouts of a running job that are left out
 
     def of(self, kind: type[E]) -> list[E]:
-        return [event for event in self.events if isinstance(event, kind)]
+        return cast(list[E], self._by_kind.get(kind, []))
+
+    @cached_property
+    def _by_kind(self) -> dict[type[Event], list[Event]]:
+        found: dict[type[Event], list[Event]] = defaultdict(list)
+        for event in self.events:
+            found[type(event)].append(event)
+        return found
 
 
 def histories(events: Iterable[Event]) -> list[History]:

@@ -17,6 +17,8 @@ from rlverdict.evidence.events import (
 from rlverdict.evidence.jobs import Restart, superseded_from
 from rlverdict.verdict import Citation
 
+_NAMED_FOR_THE_ROLLOUT_BEFORE = (EngineSync, EngineComparison, RecorderFailure)
+
 
 @dataclass
 class _Job:
@@ -28,9 +30,9 @@ class _Job:
     def rollouts(self) -> list[int]:
         return [number for event in self.events if (number := _counted_rollout(event)) is not None]
 
-    def has_ended_before(self, event: Event) -> bool:
+    def has_ended_before(self, event: Event, position: tuple[int, int] | None) -> bool:
         """One process writes one type of event in the order of the rollouts, so going back takes a new job."""
-        if (position := _position(event)) is None or not self.reached:
+        if position is None or not self.reached:
             return False
         if isinstance(event, JobStart):
             return True
@@ -40,9 +42,9 @@ class _Job:
         comes_once = isinstance(event, Allocation) or event.rollout is None
         return position < before or (comes_once and position == before and event.time > self.events[-1].time)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, position: tuple[int, int] | None) -> None:
         self.events.append(event)
-        if (position := _position(event)) is not None:
+        if position is not None:
             self.reached[_stream(event)] = position
             self.has_synced_afresh = False
         elif isinstance(event, EngineSync) and event.rollout is None:
@@ -52,6 +54,8 @@ class _Job:
 def surviving(events: list[Event]) -> tuple[list[Event], list[Restart]]:
     """`events` are in order of time."""
     jobs = _jobs(events)
+    if not jobs[1:]:
+        return events, []
     starts = [min(job.rollouts) for job in jobs[1:]]
     kept: list[Event] = []
     for place, job in enumerate(jobs):
@@ -63,9 +67,9 @@ def surviving(events: list[Event]) -> tuple[list[Event], list[Restart]]:
 def _jobs(events: list[Event]) -> list[_Job]:
     jobs = [_Job()]
     for event in events:
-        if jobs[-1].has_ended_before(event):
+        if jobs[-1].has_ended_before(event, position := _position(event)):
             jobs.append(_Job())
-        jobs[-1].add(event)
+        jobs[-1].add(event, position)
     return jobs
 
 
@@ -91,7 +95,7 @@ def _position(event: Event) -> tuple[int, int] | None:
 
 def _counted_rollout(event: Event) -> int | None:
     """The rollout that a job has come to. A sync or an evaluation may be named for the one before."""
-    if isinstance(event, EngineSync | EngineComparison | RecorderFailure):
+    if isinstance(event, _NAMED_FOR_THE_ROLLOUT_BEFORE):
         return None
     return generated_rollout(event) if event.rollout is None else event.rollout
 

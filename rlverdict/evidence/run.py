@@ -25,6 +25,7 @@ from rlverdict.verdict import Citation
 
 SAMPLE_KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data", "samples")
 METRIC_KINDS: tuple[Kind, ...] = ("events", "metrics")
+SharedLogs = dict[tuple[int, ...], list[History]]
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Run:
     baseline: str | None = None  # the URL, if this run is a baseline
     naming: Naming = field(default_factory=Naming)
     is_live: bool = False  # its job is still writing, so only what has settled counts
+    shared: SharedLogs = field(default_factory=dict)  # between the checks of one process, while the scans live
 
     def paths(self, kind: Kind) -> list[str]:
         return sorted(file.path for scan in self.scans for file in scan.files if file.kind == kind)
@@ -56,8 +58,10 @@ class Run:
 
     @cached_property
     def logs(self) -> list[History]:
-        logs = histories(event for scan in self.scans for event in scan.events)
-        return list(map(settled, logs)) if self.is_live else logs
+        if (key := tuple(id(scan) for scan in self.scans if scan.events)) not in self.shared:
+            logs = histories(event for scan in self.scans for event in scan.events)
+            self.shared[key] = list(map(settled, logs)) if self.is_live else logs
+        return self.shared[key]
 
     def tables(self) -> Tables:
         return Tables(event for scan in self.scans for event in scan.events)

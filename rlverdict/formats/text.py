@@ -103,7 +103,20 @@ def lines(blob: Blob) -> Iterator[tuple[int, bytes]]:
         yield number, line
 
 
-def _admit(size: int, number: int) -> None:
+def blocks_of_lines(blob: Blob) -> Iterator[bytes]:
+    """Each but the last ends with a line."""
+    parts: list[bytes] = []
+    size = 0
+    for chunk in utf8(content(blob)):
+        if end := chunk.rfind(b"\n") + 1:
+            yield b"".join([*parts, memoryview(chunk)[:end]])
+            parts, size = [], 0
+        parts.append(chunk[end:])
+        _admit(size := size + len(chunk) - end, None)
+    yield b"".join(parts)
+
+
+def _admit(size: int, number: int | None) -> None:
     if size > limits.LINE_BYTES:
         raise UnreadableError(f"the line is over the limit of {limits.LINE_BYTES // limits.MIB} MiB", number)
 

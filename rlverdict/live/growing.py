@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from rlverdict.evidence import limits
 from rlverdict.evidence.scan import Kind, Scan
 from rlverdict.formats import candidates, registry, text
-from rlverdict.formats.metrics import record_log, tensorboard
+from rlverdict.formats.metrics import record_log, tfrecord
 from rlverdict.formats.reading import Reading
 from rlverdict.run import progress
 from rlverdict.store import Blob, Entry, store_for
 
 _WHOLE: dict[str | None, Callable[[bytes, int], tuple[int, int]]] = {
     "lines": text.whole_lines,
-    "TFRecord": tensorboard.whole_records,
+    "TFRecord": tfrecord.whole_records,
     "LevelDB": record_log.whole_records,
 }
 _PROOF_BYTES = 256  # at each end of what was read, by which a file that grew is told from one that was rewritten

@@ -10,7 +10,7 @@ from rlverdict.checks.outcome import Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.errors import InputsChangedError
 from rlverdict.evidence import progress
-from rlverdict.evidence.run import Run
+from rlverdict.evidence.run import Run, SharedLogs
 from rlverdict.evidence.scan import Kind, Scan
 from rlverdict.live.follower import Follower
 from rlverdict.plan.plan import Plan, make_plan
@@ -44,9 +44,11 @@ class Poller:
         new = sequence.read([unit for key, unit in units.items() if key not in self._of_baselines], InProcess())
         self._of_baselines = {key: new.get(key) or self._of_baselines[key] for key in units}
 
+        logs: SharedLogs = {}
+
         @cache
         def shared(places: tuple[int, ...]) -> Run:
-            return Run([scans[place] for place in places], None, naming, is_live=True)
+            return Run([scans[place] for place in places], None, naming, is_live=True, shared=logs)
 
         def trial(kinds: tuple[Kind, ...]) -> Run:
             return shared(tuple(place for place, scan in enumerate(scans) if scan.kind in (*kinds, "other")))

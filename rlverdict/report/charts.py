@@ -17,7 +17,7 @@ from rlverdict.verdict import Verdict
 
 WIDTH, HEIGHT = 440, 190
 LEFT, RIGHT, TOP, BOTTOM = 56, 428, 20, 166
-_CHARACTER = 6.8  # its width in a label of an axis
+_CHARACTER = 7.8  # its width in a label of an axis
 _READINGS, _READINGS_IN_ALL = 100, 4000
 _GRID_COLUMNS = 120
 _WORST_FIRST = FAULTY + UNJUDGED + ABSENT + PASSED
@@ -40,7 +40,7 @@ class Scale:
         step = unit * next(factor for factor in (1, 2, 5, 10) if factor * unit >= rough * 0.8)
         marks = [i * step for i in range(math.ceil(self._low / step * 4), math.floor(self._high / step * 4) + 1)]
         digits = next((d for d in range(3, 12) if len({f"{mark:.{d}g}" for mark in marks}) == len(marks)), 12)
-        return [(self(mark), f"{mark:,.0f}" if whole else f"{mark:.{digits}g}") for mark in marks]
+        return [(self(mark), f"{mark:,.0f}" if whole or 100 <= step < 1e5 else f"{mark:.{digits}g}") for mark in marks]
 
 
 class Mark(NamedTuple):
@@ -70,6 +70,7 @@ class Chart:
     whole_y: bool = False
     anchor: str = ""
     trial: str = ""
+    mean: str = ""
     baseline: str = ""
     band: str = ""
     bars: str = ""
@@ -127,6 +128,7 @@ def _chart(plot: Plot, mark: tuple[str, str, int] | None, readings: int) -> Char
         y,
         anchor=anchor(plot.metric, plot.model),
         trial=_line(plot.trial, plot.holes, x, y),
+        mean=_line(plot.mean, plot.holes, x, y),
         baseline=_line(plot.baseline, [], x, y),
         band=" ".join(f"{x(step):g},{y(value):g}" for step, value in edges),
         limits=tuple(map(y, plot.limits)),

@@ -9,7 +9,10 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import msgspec
+
 from rlverdict.checks.outcome import Outcome
+from rlverdict.evidence.run import SharedLogs
 from rlverdict.evidence.scan import Scan
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan, make_plan
@@ -43,18 +46,23 @@ class InProcess:
         # Threads only help while waiting for a store; on a local disk they would fight over the interpreter.
         threads = 4 if any(locations.scheme(unit.folder) for unit in units) else 1
         with ExitStack() as stack:
-            futures: dict[Unit, Future[Scan]] = {}
-            for pool, share in ((_processes(len(forked)), forked), (ThreadPoolExecutor(threads), units)):
-                if pool is not None:
-                    stack.callback(pool.shutdown, cancel_futures=True)
-                    futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in share if unit not in futures}
+            futures: dict[Unit, Future[Scan] | Future[bytes]] = {}
+            if forked:  # before any thread starts
+                processes = _processes(len(forked))
+                stack.callback(processes.shutdown, cancel_futures=True)
+                futures |= {unit: processes.submit(retrying, _packed, unit) for unit in forked}
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in units if unit not in futures}
             for unit in units:
-                yield futures[unit].exception() or futures[unit].result()
+                result = futures[unit].exception() or futures.pop(unit).result()
+                yield msgspec.msgpack.decode(result, type=Scan) if isinstance(result, bytes) else result
 
     def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[Outcome | BaseException]:
+        shared: SharedLogs = {}
         for call in calls:
             try:
-                yield work.run_check(*call)
+                yield work.run_check(*call, shared)
             except Exception as error:
                 yield error
 
@@ -72,15 +80,18 @@ class InProcess:
             retrying(confirm, plan, conclusion)
 
 
+def _packed(unit: Unit) -> bytes:
+    """Pickling many small events would take longer than reading them did."""
+    return msgspec.msgpack.encode(work.scan(unit))
+
+
 def _worth_forking(units: Sequence[Unit]) -> list[Unit]:
     # These readers use neither polars nor torch, whose thread pools do not survive a fork.
     able = [unit for unit in units if unit.kind in ("events", "metrics") and not locations.scheme(unit.folder)]
     return able if sys.platform == "linux" and able[1:] and sum(unit.size for unit in able) > _WORTH_FORKING else []
 
 
-def _processes(units: int) -> Executor | None:
-    if not units:
-        return None
+def _processes(units: int) -> Executor:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 

@@ -6,9 +6,9 @@ import io
 import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -131,13 +131,11 @@ def _reward(value: float | None) -> float | msgspec.Raw | None:
 
 
 def _files(order: Order, samples: pl.DataFrame, decode: Decode | None) -> Iterator[tuple[str, bytes]]:
-    by_file: dict[str, list[dict[str, Any]]] = defaultdict(list)
     wanted = ("path", "file", "task", "number", "seqlen", "prompt_len", "head", "tail", "versions", "counts")
-    for row in samples.select(*wanted, "stretches", "reward", "original_reward").iter_rows(named=True):
-        by_file[row["file"]].append(row)
+    rows = samples.select(*wanted, "stretches", "reward", "original_reward").sort("file", maintain_order=True)
     texts = _Texts(order, decode) if decode else None
-    for path, rows in by_file.items():
-        yield (path, msgspec.json.Encoder().encode_lines(record(row, texts.of(row) if texts else None) for row in rows))
+    for path, own in groupby(rows.iter_rows(named=True), key=itemgetter("file")):
+        yield path, msgspec.json.Encoder().encode_lines(record(row, texts.of(row) if texts else None) for row in own)
 
 
 class _Texts:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from operator import add
 
 import msgspec
 
@@ -15,7 +16,7 @@ from rlverdict.checks.combine import combine
 from rlverdict.checks.outcome import Figures, Outcome
 from rlverdict.checks.rule import Subject
 from rlverdict.evidence.identity import identity_of, started
-from rlverdict.evidence.run import Run
+from rlverdict.evidence.run import Run, SharedLogs
 from rlverdict.evidence.scan import Problem, Scan
 from rlverdict.formats import candidates
 from rlverdict.formats import registry as formats
@@ -90,11 +91,12 @@ class UnfinishedError(Exception):
     """A rule crashed. The outcome of the others is raised and not returned, so that no cache keeps it."""
 
 
-def run_check(assignment: Assignment, scans: Sequence[Scan]) -> Outcome:
+def run_check(assignment: Assignment, scans: Sequence[Scan], shared: SharedLogs | None = None) -> Outcome:
     check, each = registry.CHECKS[assignment.check], iter(scans)
     policy = shown_policy.from_json(assignment.policy, check.uses)
     naming = Naming(policy.metrics.rename, policy.metrics.roles)
-    trial, *baselines = (Run(list(islice(each, len(keys))), url, naming) for url, keys in assignment.runs)
+    logs = {} if shared is None else shared
+    trial, *baselines = (Run(list(islice(each, len(keys))), url, naming, shared=logs) for url, keys in assignment.runs)
     outcome = registry.apply(check, Subject(trial, baselines, policy))
     if outcome.crashed or any(problem.crashed for scan in scans for problem in scan.problems):
         raise UnfinishedError(outcome.model_dump_json())
@@ -102,9 +104,19 @@ def run_check(assignment: Assignment, scans: Sequence[Scan]) -> Outcome:
 
 
 def failed_scan(unit: Unit, error: BaseException) -> Scan:
+    """The files that shared a task with the one whose reader crashed are read again without it."""
     cause, kind = registry.crash_of(error), "metrics" if unit.kind == "other" else unit.kind
-    problems = [Problem(entry.path, None, cause, crashed=True, kind=kind) for entry in unit.entries]
-    return Scan(unit.kind, problems=problems)
+    if not unit.entries[1:]:
+        return Scan(unit.kind, problems=[Problem(unit.entries[0].path, None, cause, crashed=True, kind=kind)])
+    halves = []
+    for entries in (unit.entries[: len(unit.entries) // 2], unit.entries[len(unit.entries) // 2 :]):
+        half = msgspec.structs.replace(unit, entries=entries)
+        try:
+            halves.append(scan(half))
+        except Exception as again:
+            halves.append(failed_scan(half, again))
+    first, second = (msgspec.structs.astuple(half)[1:] for half in halves)
+    return Scan(unit.kind, *map(add, first, second))
 
 
 def failed_check(assignment: Assignment, error: BaseException) -> Outcome:

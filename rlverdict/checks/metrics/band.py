@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, values
+from rlverdict.checks.metrics.student import critical_value
 from rlverdict.evidence.curves import Floats
 from rlverdict.evidence.lazy import pl
 
@@ -61,8 +62,6 @@ def by_band(table: pl.DataFrame, slack: Slack, false_alarm_rate: float) -> Compa
 
 def _reach(residuals: Floats, windows: list[slice], false_alarm_rate: float) -> Floats:
     """How far a healthy run's mean over each window may be from the baselines'."""
-    from scipy.special import stdtrit
-
     runs = len(residuals)
     means = np.array([residuals[:, window].mean(axis=1) for window in windows]).T
     # Where the steps of a window are noisier than the rest, so is its mean.
@@ -73,6 +72,6 @@ def _reach(residuals: Floats, windows: list[slice], false_alarm_rate: float) -> 
     naive = float(np.trace(covariance) ** 2 / np.sum(covariance**2))
     independent = np.clip((runs * naive - 2) / max(runs - 1 - naive, 1e-9), 1, _MOST_INDEPENDENT)
     variance = np.trace(covariance) / len(windows) * np.maximum(1, spread / spread.mean())
-    quantile = -stdtrit((runs - 1) * independent, false_alarm_rate / len(windows) / 2)
+    quantile = critical_value(float((runs - 1) * independent), false_alarm_rate / len(windows) / 2)
     reach: Floats = quantile * largest * np.sqrt(variance * (1 + 1 / runs))
     return reach

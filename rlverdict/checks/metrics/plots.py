@@ -19,6 +19,7 @@ _PLOTS = 200
 _PLOTS_WITHOUT_A_REASON = 40  # other metrics are drawn while there are fewer plots than this
 _LARGE, _POINTS, _POINTS_OF_THE_REST = 12, 300, 12_000
 _MARKS = 30
+_STRETCHES = 40
 
 
 def figures(facts: Compared) -> Figures:
@@ -34,6 +35,9 @@ def figures(facts: Compared) -> Figures:
     plots = [
         _plot(facts, curve, pair, _POINTS if place < _LARGE else small) for place, (curve, pair) in enumerate(chosen)
     ]
+    # Of one curve under two names, the second goes to the end.
+    firsts = {(*plot.trial, *plot.holes): plot for plot in reversed(plots)}
+    plots.sort(key=lambda plot: firsts[(*plot.trial, *plot.holes)] is not plot)
     drawn = {id(curve) for curve, _ in chosen}
     return Figures(plots=plots, unplotted=[curve.name for curve, _ in every if id(curve) not in drawn])
 
@@ -50,6 +54,17 @@ def _breach(curve: Curve, pair: Pair | None) -> tuple[str, int] | None:
         return "metrics.mismatch", int(pair.comparison.disagreeing[0])
     bad = curve.steps[~np.isfinite(curve.values)]
     return ("metrics.nonfinite", int(bad[0])) if len(bad) and curve.role != "reward_part" else None
+
+
+def _means(steps: Integers, heights: Floats) -> list[Point]:
+    """Over stretches of a curve whose level its noise would hide; else none."""
+    if len(steps) < 4 * _STRETCHES:
+        return []
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.abs(np.diff(heights)).mean() > 0.1 * np.ptp(heights):
+            return []
+        stretches = zip(np.array_split(steps, _STRETCHES), np.array_split(heights, _STRETCHES), strict=True)
+        return [(int(own[len(own) // 2]), float((part / len(part)).sum())) for own, part in stretches]
 
 
 def _holes(curve: Curve) -> list[tuple[int, int]]:
@@ -72,6 +87,7 @@ def _plot(facts: Compared, curve: Curve, pair: Pair | None, size: int) -> Plot:
         metric=pair.name if pair else curve.name,
         model=curve.model,
         trial=_thinned(*curve.finite(), size),
+        mean=_means(*curve.finite()),
         holes=_holes(curve),
         restarts=[_step_of(restart, curve) for restart in facts.trial.restarts[:_MARKS]],
         breach=_breach(curve, pair),

@@ -16,6 +16,7 @@ from rlverdict.formats.json_text import NotJsonError
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
+SHORT_LINE = 4096  # bytes, up to which the general parser is the quicker
 _START = b'{"timestamp"'
 _SOURCE = re.compile(rb'"source": ?\{"component"')
 _TYPE = re.compile(rb'"type": ?"([a-z_]+)"')
@@ -53,9 +54,10 @@ class _Log:
 
     def add(self, line: bytes, number: int) -> None:
         short, ids = line, None
-        if self._shortcuts and (snapshot := self._shortcuts.snapshot(line)):
+        shortcuts = self._shortcuts if len(line) > SHORT_LINE else None
+        if shortcuts and (snapshot := shortcuts.snapshot(line)):
             short, ids = snapshot[0], snapshot[1:]
-        elif self._shortcuts:
+        elif shortcuts:
             short = without_repeats(line)
         try:
             event = self._reducer.reduce(record := json_text.parse(short), number, ids)

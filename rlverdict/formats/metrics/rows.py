@@ -95,6 +95,12 @@ class Rows:
         block[1].append(line)
         block[2].extend(values)
 
+    def add_column(self, name: str, steps: bytes, lines: bytes, values: bytes) -> None:
+        block = self._blocks.setdefault((name,), (array("q"), array("q"), array("d")))
+        block[0].frombytes(steps)
+        block[1].frombytes(lines)
+        block[2].frombytes(values)
+
     def blocks(self) -> list[Block]:
         blocks = []
         for names in list(self._blocks):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import struct
-from array import array
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
-import google_crc32c
+import numpy as np
 
 from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import text
 from rlverdict.formats.config import tracked
+from rlverdict.formats.metrics import tfrecord
+from rlverdict.formats.metrics.plain_scalars import Scalars, plain_scalars
 from rlverdict.formats.metrics.protobuf import (
     DAMAGE,
     Fields,
@@ -28,7 +31,7 @@ from rlverdict.formats.metrics.rows import Rows
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
-_FRAME = struct.Struct("<QI")
+_Point = tuple[bytes, int, int, float, float]  # a tag, the index of its frame, a step, a time and a value
 _FLOAT, _DOUBLE, _INT32, _INT64, _BFLOAT16, _HALF = 1, 2, 3, 9, 14, 19
 # A tensor's type: the field of its values, and their layout in `tensor_content`.
 _TENSORS = {
@@ -42,74 +45,67 @@ _TENSORS = {
 
 
 def recognises(path: str, head: bytes) -> bool:
-    is_framed = len(head) > _FRAME.size and _masked_crc(head[:8]) == _FRAME.unpack_from(head)[1]
+    is_framed = len(head) > tfrecord.HEAD and tfrecord.masked_crc(head[:8]) == int.from_bytes(head[8:12], "little")
     return is_framed and b"brain.Event" in head[:64]  # a data set may be in TFRecords too
 
 
-def read(blob: Blob, reading: Reading) -> None:
+def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
     rows = reading.state(Rows)
     settings: dict[str, object] = {}
     try:
-        for place, record in _records(text.content(blob), blob.before + 1):
+        for frames in tfrecord.frames(text.content(blob), blob.before + 1):
+            found = list(plain_scalars(frames)) if shortcuts else []
+            is_left = np.ones(len(frames.edges) - 1, bool)
+            for scalars in found:
+                is_left[scalars.indices] = False
+            others: list[_Point] = []
+            end = 0
             try:
-                event = fields_of(record)
-                step = signed(integer(event, 2))
-                if abs(step) >= 2**62:
-                    raise ValueError("step")
-                for summary in messages(event, 5):
-                    for value in messages(summary, 1):
-                        if (number := _scalar(value)) is not None:
-                            rows.clock.saw(double(event, 1))
-                            rows.add(step, place, (string(value, 1),), array("d", (number,)))
-                        elif not step:
-                            settings |= tracked.of_summary(value)
-            except DAMAGE:
-                reading.skip(blob.path, None, UnreadableError(f"record {place} is not a TensorBoard event"))
+                for end in np.flatnonzero(is_left).tolist():
+                    try:
+                        others += _points(frames.record(end), end, settings)
+                    except DAMAGE:
+                        reading.skip(
+                            blob.path, None, UnreadableError(f"record {frames.first + end} is not a TensorBoard event")
+                        )
+                end = len(is_left)
+            finally:
+                _add(rows, [*found, *_gathered(others)], frames.first, end)
     finally:
         reading.add_settings(blob.path, "TensorBoard", settings)
         reading.scan.metric_files.append(reading.to_finish(rows).file(blob.path, has_lines=False))
 
 
-def whole_records(data: bytes, start: int) -> tuple[int, int]:
-    """How many bytes and records of `data` are complete."""
-    end = count = 0
-    while len(data) - end >= _FRAME.size:
-        size, checksum = _FRAME.unpack_from(data, end)
-        if _masked_crc(data[end : end + 8]) != checksum or size > limits.LINE_BYTES:
-            return len(data), count  # waiting will not mend it, and the reader says what is wrong
-        if end + _FRAME.size + size + 4 > len(data):
-            break
-        end, count = end + _FRAME.size + size + 4, count + 1
-    return end, count
+def _points(record: bytes, index: int, settings: dict[str, object]) -> list[_Point]:
+    event, found = fields_of(record), []
+    if abs(step := signed(integer(event, 2))) >= 2**62:
+        raise ValueError("step")
+    for value in (value for summary in messages(event, 5) for value in messages(summary, 1)):
+        if (number := _scalar(value)) is not None:
+            found.append((as_bytes(value.get(1, [b""])[-1]), index, step, double(event, 1) or 0.0, number))
+        elif not step:
+            settings |= tracked.of_summary(value)
+    return found
 
 
-def _records(chunks: Iterator[bytes], place: int) -> Iterator[tuple[int, bytes]]:
-    buffer = bytearray()
-    for chunk in chunks:
-        buffer += chunk
-        start = 0
-        while len(buffer) - start >= _FRAME.size:
-            size, checksum = _FRAME.unpack_from(buffer, start)
-            if _masked_crc(bytes(buffer[start : start + 8])) != checksum:
-                raise UnreadableError(f"the length of record {place} fails its checksum")
-            if size > limits.LINE_BYTES:
-                raise UnreadableError(f"record {place} is over the limit of {limits.LINE_BYTES // limits.MIB} MiB")
-            end = start + _FRAME.size + size
-            if end + 4 > len(buffer):
-                break
-            record = bytes(buffer[end - size : end])
-            if _masked_crc(record) != int.from_bytes(buffer[end : end + 4], "little"):
-                raise UnreadableError(f"record {place} fails its checksum")
-            yield place, record
-            start, place = end + 4, place + 1
-        del buffer[:start]
-    if buffer:
-        raise UnreadableError(f"record {place} is cut off")
+def _gathered(points: list[_Point]) -> Iterator[Scalars]:
+    for tag, own in groupby(sorted(points, key=itemgetter(0)), key=itemgetter(0)):
+        _, *columns = zip(*own, strict=True)
+        yield Scalars(tag, *map(np.array, columns))
 
 
-def _masked_crc(data: bytes) -> int:
-    crc: int = google_crc32c.value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+def _add(rows: Rows, found: list[Scalars], first: int, end: int) -> None:
+    """Those before the frame `end`, in the order of the file."""
+    by_name: dict[str, list[Scalars]] = defaultdict(list)
+    for scalars in sorted(found, key=lambda each: (each.indices[0], each.tag)):
+        by_name[scalars.tag.decode(errors="replace")].append(scalars)
+    for name, parts in by_name.items():
+        indices, steps, times, values = (np.concatenate(column) for column in list(zip(*parts, strict=True))[1:])
+        if len(kept := np.argsort(indices, kind="stable")[: np.sum(indices < end)]):
+            rows.add_column(name, steps[kept].tobytes(), (indices[kept] + first).tobytes(), values[kept].tobytes())
+            clocks = times[kept][(times[kept] > 0) & np.isfinite(times[kept])]
+            for time in (clocks.min(), clocks.max()) if len(clocks) else ():
+                rows.clock.saw(float(time))
 
 
 def _scalar(value: Fields) -> float | None:

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
+from itertools import repeat
+from operator import add
 from typing import Any
+
+import msgspec
 
 from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text
@@ -25,33 +31,59 @@ from rlverdict.store import Blob
 
 _HEADER = b":W&B\xe1\xbe\x00"
 _HISTORY = 2
+_PLAIN_ITEM = re.compile(rb"\n([\0-\x7f])\x12([\0-\x7f])([ -~]{1,90}+)\x82\x01([\0-\x7f])([-+.\deE]{1,30}+)")
+_PLAIN_ITEMS = re.compile(b"(?:%s)*+" % _PLAIN_ITEM.pattern.replace(b"(", b"(?:"))
+_decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
 
 def recognises(path: str, head: bytes) -> bool:
     return head.startswith(_HEADER[:-1])
 
 
-def read(blob: Blob, reading: Reading) -> None:
+def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
     rows = reading.state(JsonRows)
     try:
         for number, record in record_log.records(blob, _HEADER):
             try:
                 if _HISTORY not in (fields := fields_of(record)):
                     reading.add_settings(blob.path, "W&B", tracked.of_wandb_record(fields))
-                for history in messages(fields, _HISTORY):
-                    rows.add_object(_row(history), number)
+                for history in map(as_bytes, fields.get(_HISTORY, ())):
+                    plain, rest = _plain_items(history) if shortcuts else ({}, history)
+                    # W&B writes the items of a row in any order.
+                    row = _row(fields_of(rest), plain)
+                    rows.add_object({name: row[name] for name in sorted(row)}, number)
             except (*DAMAGE, UnreadableError):
                 reading.skip(blob.path, None, UnreadableError(f"record {number} is not a row of W&B's history"))
     finally:
         reading.add_rows(rows, blob.path, has_lines=False)
 
 
-def _row(history: Fields) -> dict[str, Any]:
+def _plain_items(history: bytes) -> tuple[dict[str, Any], bytes]:
+    """The fast path: the leading items that are one short key and a number, and the bytes after them.
+
+    The pattern takes any byte for a length, so all lengths are compared afterwards.
+    """
+    end = run.end() if (run := _PLAIN_ITEMS.match(history)) else 0
+    if not end:
+        return {}, history
+    sizes, key_sizes, keys, value_sizes, values = zip(*_PLAIN_ITEM.findall(history, 0, end), strict=True)
+    of_keys, of_values = list(map(len, keys)), list(map(len, values))
+    expected = (bytes(map(add, map(add, of_keys, of_values), repeat(5))), bytes(of_keys), bytes(of_values))
+    if expected == tuple(map(b"".join, (sizes, key_sizes, value_sizes))):
+        with suppress(msgspec.MsgspecError):
+            names = b"\0".join(keys).decode().split("\0")
+            return dict(zip(names, _decode_numbers(b"[%s]" % b",".join(values)), strict=True)), history[end:]
+    return {}, history
+
+
+def _row(history: Fields, plain: dict[str, Any]) -> dict[str, Any]:
     row: dict[str, Any] = {"_step": next((signed(integer(step, 1)) for step in messages(history, 2)), 0)}
     items = [(_name(item), item) for item in messages(history, 1)]
     # A table or a histogram comes as the parts of one object, of which `_type` is one.
-    objects = tuple(name.removesuffix("_type") for name, _ in items if name.endswith("/_type"))
-    return row | {name: _value(item) for name, item in items if not name.startswith(objects)}
+    typed = (*(name for name, _ in items), *(plain if "/_type" in "".join(plain) else ()))
+    objects = tuple(name.removesuffix("_type") for name in typed if name.endswith("/_type"))
+    plain = {name: value for name, value in plain.items() if not name.startswith(objects)} if objects else plain
+    return row | plain | {name: _value(item) for name, item in items if not name.startswith(objects)}
 
 
 def _name(item: Fields) -> str:

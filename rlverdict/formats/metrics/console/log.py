@@ -11,13 +11,13 @@ from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
 from rlverdict.formats.config import printed
 from rlverdict.formats.metrics.console.dialects import Areal, Dialect, NemoRl, NumberedDict, Pairs, Verl
+from rlverdict.formats.metrics.console.sifting import lines_with_a_sign
 from rlverdict.formats.metrics.console.transformers import Transformers
 from rlverdict.formats.metrics.console.values import COLOUR, RAY
 from rlverdict.formats.metrics.rows import ROUNDED_ZERO
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
-_MAY_MATTER = re.compile(r"[Ss]tep|STEP|iter|Iter|\{['\"]|%\||•|│|=== Epoch|num_rollout".encode())
 _A_ROW = re.compile(
     rb"""step:\d+ - |['"][\w/]*(?:loss|reward)['"]: |Train step \d+/|=== Step \d+/"""
     rb"|(?i:step|iter)[^\n]{1,200}(?i:loss|reward)"
@@ -92,22 +92,9 @@ def _file(dialect: Dialect, path: str, stated_plan: int | None) -> MetricFile:
 
 def _pieces(blob: Blob, numbered: NumberedDict) -> Iterator[tuple[int, str]]:
     """What a terminal would have shown in turn on each line that may matter, without colours or Ray's prefix."""
-    last_byte = b""
-
-    def noting_the_end() -> Iterator[bytes]:
-        nonlocal last_byte
-        for chunk in text.utf8(text.content(blob)):
-            last_byte = chunk[-1:] or last_byte
-            yield chunk
-
-    lines = text.lines(replace(blob, chunks=noting_the_end()))
-    current = next(lines, None)
-    while current:
-        (number, line), current = current, next(lines, None)
-        if not numbered.is_waiting and not _MAY_MATTER.search(line):
-            continue
+    for number, line, is_ended in lines_with_a_sign(blob, lambda: numbered.is_waiting):
         source = COLOUR.sub("", line.decode(errors="replace"))
-        if current is None and last_byte not in (b"\n", b"\r", b"}", b"]"):
+        if not is_ended and line[-1:] not in (b"\r", b"}", b"]"):
             source = source.rpartition(" ")[0]  # the job was cut off, perhaps within a number
         for piece in source.split("\r"):
             if piece.strip() and len(piece) <= _LONGEST:
