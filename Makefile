@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # An editable install alone would lose to any folder named rlverdict in the working directory, such as a trial's output.
 LINK := mkdir -p $(VENV)/linked && ln -sfn "$(CURDIR)/rlverdict" $(VENV)/linked/rlverdict \
-	&& (cd $(VENV)/linked && pwd > "$$(echo ../lib/python*/site-packages)/rlverdict-linked.pth")
+	&& (cd $(VENV)/linked && pwd > "$$(echo ../lib/python*/site-packages)/rlverdict-linked.pth") \
+	&& $(BIN)/python -m compileall -q rlverdict flows tasks
 # mypy and import-linter read folders, so they get a copy of the package as it is installed.
 STAGED := $(VENV)/staged
 STAGE := rm -rf $(STAGED)/rlverdict && mkdir -p $(STAGED) && cp -Rp rlverdict $(STAGED) \

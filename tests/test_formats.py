@@ -170,7 +170,7 @@ def test_rollout_data_is_read_without_running_anything(tmp_path, options):
     ]
     samples[0] = collections.OrderedDict(samples[0], weight_versions=np.array(["3", "4"]), remove_sample=np.True_)
     result = scan("rollout_data", "rollout_data/7.pt", saved({"samples": samples}, **options))
-    rows = Run([result]).version_records.select("rollout", "number", "tokens", "reward", "versions", "removed").rows()
+    rows = Run([result]).version_records().select("rollout", "number", "tokens", "reward", "versions", "removed").rows()
     assert rows == [(7, i, 2, 0.5, [1] if i else [3, 4], not i) for i in range(len(masks))]
     assert not result.problems and not (tmp_path / "ran").exists()
 

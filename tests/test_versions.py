@@ -35,6 +35,22 @@ def test_each_bad_record_gets_one_rule(trial, record, rule):
     assert (finding.rule, finding.samples, finding.evidence[0].line) == (rule, ["9/1"], 2)
 
 
+def test_a_dump_that_is_found_by_its_content_gets_every_rule(trial):
+    record = dump_record(9, 1, [[2, 2]], tail_version=3)
+    jsonl(trial / "generated/3/9.jsonl", [record, record])
+    assert [(each.rule, each.count) for each in check(trial).findings] == [("versions.inconsistent", 1)]
+
+
+def test_a_dump_in_many_tables_is_judged_as_one(trial, monkeypatch):
+    for task in range(12):
+        records = [dump_record(task, row, [[3, 2], [2 if task > 4 else 3, 2]]) for row in range(3)]
+        jsonl(trial / f"rollout/3/{task}.jsonl", records * 2)
+    whole = check(trial)
+    monkeypatch.setattr("rlverdict.formats.reading._RECORDS_IN_A_TABLE", 4)
+    assert check(trial) == whole
+    assert [(each.rule, each.count) for each in whole.findings] == [("versions.regressed", 21)]
+
+
 def test_identical_records_count_once_and_a_reused_name_twice(trial):
     record = dump_record(1, 0, [[2, 4], [3, 1]])
     jsonl(trial / "rollout/3/1.jsonl", [record, record, record | {"completion": "after a resume"}])

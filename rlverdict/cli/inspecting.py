@@ -53,13 +53,13 @@ def dump(trial: str, out: str, tokenizer: str | None, default_version: int | Non
     if not run.scans:
         raise UsageError(f"{plan.trial.url} has no trajectory tensors: trajectories/<task_id>.pt or .safetensors.")
     default = plan.policy.versions.default_version if default_version is None else default_version
-    if default is None and len(bare := run.version_records.filter(pl.col("versions").is_null())):
+    if default is None and len(bare := run.version_records(pl.col("versions").is_null())):
         raise UsageError(
             f"{bare['path'].sort()[0]} has no versions tensor. Give its tokens one with --default-version N."
         )
     order = dumping.Order(plan.trial.of("trajectories"), plan.out, default, found or plan.tokenizer)
     retrying(dumping.write, order, run.scans)
-    print(f"{counted(len(run.version_records), 'record')} in {printable(locations.join(plan.out, 'rollout'))}")
+    print(f"{counted(len(run.version_records()), 'record')} in {printable(locations.join(plan.out, 'rollout'))}")
     return _caveats(run)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -92,21 +92,21 @@ class Run:
             [*(each for log in self.logs for each in log.restarts), *of_dumps, *self.metric_jobs.restarts]
         )
 
-    @cached_property
-    def version_records(self) -> pl.DataFrame:
+    def version_tables(self) -> Iterator[pl.DataFrame]:
         """Without the files that an earlier job left beyond the point that the last one reached."""
-        table = version_records.unpack(self.scans)
-        if not table["rollout"].is_null().all() and (reached := self._last_rollout_of_a_rerun()) is not None:
+        reached = self._last_rollout_of_a_rerun() if self.paths("rollout_data") else None
+        for table in version_records.unpack(self.scans):
             # A job may have generated one rollout more than it trained.
-            return table.filter((pl.col("rollout") <= reached + 1).fill_null(True))
-        return table
+            yield table if reached is None else table.filter((pl.col("rollout") <= reached + 1).fill_null(True))
+
+    def version_records(self, *conditions: pl.Expr) -> pl.DataFrame:
+        found = (table.filter(True, *conditions) for table in self.version_tables())
+        return version_records.in_file_order(pl.concat(found))
 
     @cached_property
     def rollout_records(self) -> pl.DataFrame:
         """The rows of rollout_data, without evaluation."""
-        return version_records.in_file_order(
-            self.version_records.filter(pl.col("kind") == "rollout_data", ~pl.col("eval"))
-        )
+        return self.version_records(pl.col("kind") == "rollout_data", ~pl.col("eval"))
 
     @cached_property
     def samples(self) -> SampleStore:

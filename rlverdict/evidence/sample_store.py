@@ -17,7 +17,7 @@ from rlverdict.verdict import Citation
 from rlverdict.words import natural
 
 NO_STEP = -1
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 50_000
 # Each of these repeats the samples of another, which is used where it has the step.
 _REPEATS: dict[Source, Source] = {"wandb_table": "trl", "all_traces": "traces"}
 # miles and slime spread one sample over these files, under its index.

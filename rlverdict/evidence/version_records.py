@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -62,18 +62,16 @@ def pack(samples: Sequence[VersionRecord]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(scans: Iterable[Scan]) -> pl.DataFrame:
-    """All samples of these scans, with the scan's `kind`. Not sorted, which would triple a large dump's memory."""
-    empty = pl.DataFrame(schema={**_schema(), "kind": pl.String()})
-    tables = [
-        pl.read_ipc(io.BytesIO(packed)).with_columns(kind=pl.lit(scan.kind))
-        for scan in scans
-        for packed in scan.version_records
-    ]
+def unpack(scans: Sequence[Scan]) -> Iterator[pl.DataFrame]:
+    """The samples of these scans, with their file's `kind`, a table at a time. The first is empty."""
+    packed = [(table, scan) for scan in scans for table in scan.version_records]
     # If no engine ever names a version, the trainer does not count them, and 0 would look like a freeze.
-    counts_versions = (pl.col("versions").is_not_null() & ~pl.col("unversioned")).any()
-    table = pl.concat([empty, *tables])
-    return table.with_columns(pl.when(counts_versions).then("versions")) if table["unversioned"].any() else table
+    is_named = (pl.col("versions").is_not_null() & ~pl.col("unversioned")).any()
+    counts_versions = any(pl.read_ipc(io.BytesIO(table)).select(is_named).item() for table, _ in packed)
+    yield pl.DataFrame(schema={**_schema(), "kind": pl.String()})
+    for table, scan in packed:
+        kind = pl.col("path").replace_strict({file.path: file.kind for file in scan.files})
+        yield pl.read_ipc(io.BytesIO(table)).with_columns(pl.when(counts_versions).then("versions"), kind=kind)
 
 
 def in_file_order(samples: pl.DataFrame) -> pl.DataFrame:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
+import stringzilla
+
 from rlverdict.errors import UnreadableError
 from rlverdict.evidence import limits
 from rlverdict.store import Blob
@@ -38,12 +40,7 @@ def is_plain(head: bytes) -> bool:
 
 def whole_lines(data: bytes, start: int) -> tuple[int, int]:
     """How many bytes and lines of `data` are complete."""
-    end, count = 0, 0
-    if len(data) < 4096 or data.find(b"\n", 0, 4096) >= 0:
-        return data.rfind(b"\n") + 1, data.count(b"\n")
-    while (found := data.find(b"\n", end)) >= 0:  # several times as fast as counting, where lines are long
-        end, count = found + 1, count + 1
-    return end, count
+    return data.rfind(b"\n") + 1, stringzilla.count(data, b"\n")
 
 
 def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -18,7 +18,6 @@ from rlverdict.evidence.run import SAMPLE_KINDS, Run
 from rlverdict.evidence.sample_store import NO_STEP
 from rlverdict.evidence.samples import sample_name
 from rlverdict.evidence.scan import Excerpt
-from rlverdict.evidence.version_records import in_file_order
 from rlverdict.verdict import Citation
 from rlverdict.words import counted, named, number, sentence
 
@@ -55,7 +54,7 @@ def caveats(run: Run) -> list[str]:
 
 def _records(run: Run, sample: str) -> Iterator[Moment]:
     name = pl.coalesce(pl.format("{}/{}", "task", "number"), pl.col("number").cast(pl.String))
-    for row in in_file_order(run.version_records.filter(name == sample)).iter_rows(named=True):
+    for row in run.version_records(name == sample).iter_rows(named=True):
         versions = row["versions"] or [v for v in (row["head"], row["tail"]) if v is not None]
         if not row["counts"]:
             versions = [version for version, _ in groupby(versions)]

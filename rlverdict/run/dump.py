@@ -91,7 +91,7 @@ def _key(order: Order, scans: Sequence[Scan]) -> str:
 
 def table(scans: Sequence[Scan], default_version: int | None) -> pl.DataFrame:
     """The samples that have versions, each with the file that its record goes to."""
-    samples = with_default_version(in_file_order(unpack(scans)), default_version)
+    samples = with_default_version(in_file_order(pl.concat(unpack(scans))), default_version)
     samples = samples.filter(pl.col("versions").is_not_null())
     samples = samples.with_columns(head=pl.col("versions").list.min(), tail=pl.col("versions").list.max())
     return samples.with_columns(file=pl.format("rollout/{}/{}.jsonl", pl.col("tail").max().over("path"), "task"))

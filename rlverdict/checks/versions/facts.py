@@ -14,6 +14,7 @@ from rlverdict.evidence.curves import Curve
 from rlverdict.evidence.holes import Hole
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.run import METRIC_KINDS, Run
+from rlverdict.evidence.samples import as_parquet
 from rlverdict.evidence.scan import Kind
 from rlverdict.evidence.version_records import with_default_version
 from rlverdict.policy import Versions
@@ -22,6 +23,8 @@ from rlverdict.words import counted
 
 _KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data")
 _SPANS = 400
+_ORDER = ("step", "path", "place")
+_CITED_FROM = 10_000  # samples; many may share a name or a file
 
 
 @dataclass
@@ -34,29 +37,28 @@ class Versioned:
         return any(scan.version_records for scan in self.run.scans)
 
     @cached_property
-    def samples(self) -> pl.DataFrame:
-        """Those with a generated token, each with its `oldest` and `newest` version where they are known."""
-        rows = self.run.version_records.filter(pl.col("tokens").is_null() | (pl.col("tokens") != 0) | _has_runs())
-        copy = pl.struct("eval", "folder_version", "task", "number", "digest").is_first_distinct()
-        rows = with_default_version(rows.filter((pl.col("kind") != "rollout") | copy), self.policy.default_version)
-        legacy = pl.col("versions").is_null() & (pl.col("head") == -1).fill_null(False)
-        return rows.with_columns(
-            legacy=legacy,
-            oldest=pl.when(~legacy).then(pl.coalesce(pl.col("versions").list.min(), "head")),
-            newest=pl.coalesce(pl.col("versions").list.max(), "tail"),
-        ).with_columns(
-            placeholder=(pl.col("oldest") < 0).fill_null(False),
-            # A dump names no rollout, but the weights that its batch ended with count the steps before it.
-            step=pl.coalesce("rollout", "folder_version", pl.col("newest").max().over("path").clip(lower_bound=0)),
-        )
+    def samples(self) -> pl.LazyFrame:
+        """Those with a generated token, each with its `oldest` and `newest` version where they are known.
 
-    @cached_property
-    def known(self) -> pl.DataFrame:
+        They stay packed, and each question about them streams through the columns that it needs.
+        """
+        identity = pl.struct("eval", "folder_version", "task", "number", "digest").hash()
+        identities = pl.concat(table.select(identity) for table in self.run.version_tables())
+        is_first, start, packed = identities.to_series().is_first_distinct(), 0, []
+        for table in self.run.version_tables():
+            is_no_copy = (pl.col("kind") != "rollout") | is_first.slice(start, len(table))
+            rows = with_default_version(table.filter(is_no_copy, _has_generated()), self.policy.default_version)
+            packed.append(as_parquet(_with_spans(rows)))
+            start += len(table)
+        return pl.scan_parquet(packed)
+
+    @property
+    def known(self) -> pl.LazyFrame:
         """The samples that the rules other than `placeholder` apply to."""
         return self.samples.filter(pl.col("newest").is_not_null(), ~pl.col("placeholder"))
 
-    @cached_property
-    def measured(self) -> pl.DataFrame:
+    @property
+    def measured(self) -> pl.LazyFrame:
         """Training samples whose versions were logged, not defaulted."""
         return self.known.filter(~pl.col("defaulted"), ~pl.col("eval"))
 
@@ -64,48 +66,68 @@ class Versioned:
     def rollouts(self) -> pl.DataFrame:
         """rollout, path and newest, for each rollout_data file with versions."""
         dumped = self.measured.filter(pl.col("kind") == "rollout_data")
-        return dumped.group_by("rollout").agg(pl.col("path").min(), pl.col("newest").max()).sort("rollout")
+        return dumped.group_by("rollout").agg(pl.col("path").min(), pl.col("newest").max()).sort("rollout").collect()
 
     @cached_property
     def staleness(self) -> list[Curve]:
         return [curve for curve in self.run.curves.in_role("staleness") if not np.isnan(curve.values).all()]
 
 
-def _has_runs() -> pl.Expr:
-    return (pl.col("kind") == "rollout") & (pl.col("versions").list.len() > 0)
+def _has_generated() -> pl.Expr:
+    has_runs = (pl.col("kind") == "rollout") & (pl.col("versions").list.len() > 0)
+    return pl.col("tokens").is_null() | (pl.col("tokens") != 0) | has_runs
+
+
+def _with_spans(rows: pl.DataFrame) -> pl.DataFrame:
+    legacy = pl.col("versions").is_null() & (pl.col("head") == -1).fill_null(False)
+    return rows.with_columns(
+        legacy=legacy,
+        oldest=pl.when(~legacy).then(pl.coalesce(pl.col("versions").list.min(), "head")),
+        newest=pl.coalesce(pl.col("versions").list.max(), "tail"),
+    ).with_columns(
+        placeholder=(pl.col("oldest") < 0).fill_null(False),
+        # A dump names no rollout, but the weights that its batch ended with count the steps before it.
+        step=pl.coalesce("rollout", "folder_version", pl.col("newest").max().over("path").clip(lower_bound=0)),
+    )
+
+
+def count(rows: pl.LazyFrame, with_a: str = "path") -> int:
+    return int(rows.select(pl.col(with_a).count()).collect().item())
 
 
 def prepare(subject: Subject) -> Versioned:
     return Versioned(subject.trial, subject.policy.versions)
 
 
-def of_samples(rows: pl.DataFrame, what: str, only_warns: bool = False) -> list[Breach]:
+def of_samples(rows: pl.LazyFrame, what: str, only_warns: bool = False) -> list[Breach]:
     """One breach for all these samples. `what` is formatted with the first one's row."""
-    if rows.is_empty():
+    if not (total := count(rows)):
         return []
-    rows = rows.sort("step", "path", nulls_last=True, maintain_order=True)
-    first = rows.row(0, named=True)
-    labels = rows.select(pl.format("{}/{}", "task", "number").alias("name")).to_series().drop_nulls()
-    indices = rows.filter(pl.col("task").is_null())["number"].drop_nulls()
-    most = limits.SAMPLES_IN_FINDING
+    earliest = rows.with_row_index("place").bottom_k(_CITED_FROM, by=_ORDER).sort(_ORDER, nulls_last=True).collect()
+    first, most = earliest.row(0, named=True), limits.SAMPLES_IN_FINDING
+    labels = _smallest(rows.select(name=pl.format("{}/{}", "task", "number")), most)
+    indices = _smallest(rows.filter(pl.col("task").is_null()).select(name="number"), most)
     name = first["number"] if first["task"] is None else f"{first['task']}/{first['number']}"
     who = f"Sample {name}" if name is not None else "A sample"
     message = f"{who}{' of the evaluation' if first['eval'] else ''} {what.format(**first)}."
-    if len(rows) > 1:
-        message += f" The same goes for {counted(len(rows) - 1, 'other sample')}."
-    cited = rows.select("path", "line").unique(maintain_order=True).head(limits.CITATIONS)
-    last = rows["step"].drop_nulls()
+    if total > 1:
+        message += f" The same goes for {counted(total - 1, 'other sample')}."
+    cited = earliest.select("path", "line").unique(maintain_order=True).head(limits.CITATIONS)
     breach = Breach(
         message,
         [Citation(path=path, line=line) for path, line in cited.iter_rows()],
         step=first["step"],
-        last_step=last[-1] if len(last) else None,
+        last_step=rows.select(pl.col("step").max()).collect().item(),
         rollout=first["rollout"],
-        count=len(rows),
-        samples=[*indices.unique().sort().head(most), *labels.unique().sort().head(most)],
+        count=total,
+        samples=[*indices, *labels],
         only_warns=only_warns,
     )
     return [breach]
+
+
+def _smallest(names: pl.LazyFrame, most: int) -> pl.Series:
+    return names.drop_nulls().bottom_k(_CITED_FROM, by="name").collect()["name"].unique().sort().head(most)
 
 
 def depends_on(facts: Versioned) -> list[Hole]:
@@ -120,22 +142,21 @@ def describe(facts: Versioned) -> Outcome:
     if not facts.has_files:
         return outcome
     samples = facts.samples.filter(pl.col("newest").is_not_null())
-    outcome.coverage = {
-        "samples": len(samples),
-        "cross_version_samples": len(facts.known.filter(pl.col("oldest") < pl.col("newest"))),
-        "tokens": int(samples["tokens"].sum()),
-    }
-    if defaulted := samples["defaulted"].sum():
-        outcome.notes.append(f"Given the default version, which proves nothing: {counted(int(defaulted), 'sample')}.")
-    if evaluated := samples["eval"].sum():
+    sums = samples.select(pl.len(), pl.col("tokens", "defaulted", "eval").sum()).collect()
+    total, tokens, defaulted, evaluated = sums.row(0)
+    crossing = count(facts.known.filter(pl.col("oldest") < pl.col("newest")))
+    outcome.coverage = {"samples": total, "cross_version_samples": crossing, "tokens": tokens}
+    if defaulted:
+        outcome.notes.append(f"Given the default version, which proves nothing: {counted(defaulted, 'sample')}.")
+    if evaluated:
         outcome.notes.append(
-            f"Checked one by one, but kept apart from training: {counted(int(evaluated), 'evaluation sample')}."
+            f"Checked one by one, but kept apart from training: {counted(evaluated, 'evaluation sample')}."
         )
     outcome.figures = Figures(spans=_spans(facts.measured))
     return outcome
 
 
-def _spans(samples: pl.DataFrame) -> list[Spans]:
+def _spans(samples: pl.LazyFrame) -> list[Spans]:
     axes = {
         "rollout": pl.col("rollout"),
         "version of the dump's folder": pl.col("folder_version"),
@@ -143,8 +164,8 @@ def _spans(samples: pl.DataFrame) -> list[Spans]:
     }
     found = []
     for axis, place in axes.items():
-        rows = samples.select(place.alias("place"), pl.coalesce("oldest", "newest"), "newest").drop_nulls()
-        if len(rows):
+        ends = samples.select(place.alias("place"), pl.coalesce("oldest", "newest"), "newest").drop_nulls()
+        if len(rows := ends.group_by("place").agg(pl.col("oldest").min(), pl.col("newest").max()).collect()):
             bucket = (pl.col("place").rank("dense") - 1).cast(pl.Int64) * _SPANS // pl.col("place").n_unique()
             spans = rows.with_columns(bucket=bucket).group_by("bucket")
             table = spans.agg(pl.col("place").min(), pl.col("oldest").min(), pl.col("newest").max())

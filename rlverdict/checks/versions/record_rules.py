@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rlverdict.checks.rule import NOTHING_TO_JUDGE, Result, Rule
-from rlverdict.checks.versions.facts import Versioned, of_samples
+from rlverdict.checks.versions.facts import Versioned, count, of_samples
 from rlverdict.evidence.lazy import pl
 
 
@@ -18,11 +18,11 @@ from rlverdict.evidence.lazy import pl
     action="Compare `loss_mask` with `versions` in the cited sample, at the edges of its turns.",
 )
 def placeholder(facts: Versioned) -> Result:
-    if not facts.has_files or facts.samples["oldest"].is_null().all():
+    if not facts.has_files or not (examined := count(facts.samples, "oldest")):
         return NOTHING_TO_JUDGE
     rows = facts.samples.filter("placeholder")
     what = "has tokens inside its loss mask with the placeholder version {oldest}"
-    return Result(facts.samples["oldest"].count(), of_samples(rows, what))
+    return Result(examined, of_samples(rows, what))
 
 
 @Rule(
@@ -34,12 +34,12 @@ def placeholder(facts: Versioned) -> Result:
     action="Find which engines served the sample, and when each last took weights.",
 )
 def regressed(facts: Versioned) -> Result:
-    if not facts.has_files or facts.known["versions"].is_null().all():
+    if not facts.has_files or not (examined := count(facts.known, "versions")):
         return NOTHING_TO_JUDGE
     versions = pl.col("versions")
     rows = facts.known.filter(versions.list.len() > 1).filter(versions != versions.list.sort())
     what = "goes back to an older version: its versions run {versions}"
-    return Result(facts.known["versions"].count(), of_samples(rows.with_columns(versions.list.head(12)), what))
+    return Result(examined, of_samples(rows.with_columns(versions.list.head(12)), what))
 
 
 @Rule(
@@ -72,7 +72,7 @@ def inconsistent(facts: Versioned) -> Result:
     records = facts.known.filter(pl.col("kind") == "rollout", ~pl.col("defaulted"))
     rows = records.filter(pl.any_horizontal(broken.fill_null(False) for broken, _ in reasons))
     rows = rows.with_columns(reason=pl.coalesce(pl.when(broken).then(why) for broken, why in reasons))
-    return Result(len(records), of_samples(rows, "contradicts itself: {reason}"))
+    return Result(count(records), of_samples(rows, "contradicts itself: {reason}"))
 
 
 @Rule(
@@ -89,14 +89,14 @@ def span_exceeded(facts: Versioned) -> Result:
         return NOTHING_TO_JUDGE
     rows = spans.filter(pl.col("newest") - pl.col("oldest") > limit)
     return Result(
-        len(spans), of_samples(rows, f"spans versions {{oldest}} to {{newest}}, over the max_span of {limit}")
+        count(spans), of_samples(rows, f"spans versions {{oldest}} to {{newest}}, over the max_span of {limit}")
     )
 
 
-def spanned(facts: Versioned) -> pl.DataFrame | None:
+def spanned(facts: Versioned) -> pl.LazyFrame | None:
     """The samples whose span was logged, if there are any."""
     rows = facts.known.filter(pl.col("oldest").is_not_null(), ~pl.col("defaulted")) if facts.has_files else None
-    return rows if rows is not None and len(rows) else None
+    return rows if rows is not None and count(rows) else None
 
 
 @Rule(
@@ -111,7 +111,7 @@ def legacy_dump(facts: Versioned) -> Result:
     if not facts.has_files:
         return NOTHING_TO_JUDGE
     return Result(
-        len(facts.samples),
+        count(facts.samples),
         of_samples(facts.samples.filter("legacy"), "is in the old dump format, so its oldest version is unknown"),
     )
 
@@ -131,6 +131,6 @@ def missing(facts: Versioned) -> Result:
     unknown = pl.col("newest").is_null() | pl.col("oldest").is_null()
     trained = ~pl.col("eval") & ~pl.col("removed") & ~pl.col("legacy") & ~pl.col("placeholder")
     return Result(
-        len(facts.samples),
+        count(facts.samples),
         of_samples(facts.samples.filter(unknown, trained), "has no versions, and the policy gives no default"),
     )

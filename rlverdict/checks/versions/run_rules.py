@@ -9,7 +9,7 @@ from posixpath import dirname
 from rlverdict.checks import inputs
 from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.checks.versions.facts import Versioned, of_samples
+from rlverdict.checks.versions.facts import Versioned, count, of_samples
 from rlverdict.checks.versions.record_rules import spanned
 from rlverdict.evidence.history import is_training
 from rlverdict.evidence.lazy import pl
@@ -46,7 +46,7 @@ def too_stale(facts: Versioned) -> Result:
     breaches = []
     if facts.has_files:
         rows = facts.measured.join(
-            facts.rollouts.select("rollout", latest="newest"), on="rollout", maintain_order="left"
+            facts.rollouts.lazy().select("rollout", latest="newest"), on="rollout", maintain_order="left"
         )
         what = f"of rollout {{rollout}} has version {{oldest}} beside others of version {{latest}}, {over}"
         breaches += of_samples(rows.filter(pl.col("latest") - pl.col("oldest") > limit), what, only_warns)
@@ -80,7 +80,7 @@ def frozen(facts: Versioned) -> Result:
     if not facts.has_files:
         return NOTHING_TO_JUDGE
     breaches = _frozen_rollouts(facts) or _frozen_dump(facts, "rollout") or _frozen_dump(facts, "trajectories")
-    return Result(len(facts.measured), breaches)
+    return Result(count(facts.measured), breaches)
 
 
 def _frozen_rollouts(facts: Versioned) -> list[Breach]:
@@ -102,10 +102,10 @@ def _frozen_rollouts(facts: Versioned) -> list[Breach]:
 
 def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
     rows, enough = facts.measured.filter(pl.col("kind") == kind), facts.policy.frozen_after
+    distinct = rows.select(pl.col("path", "newest").n_unique(), spans=(pl.col("oldest") != pl.col("newest")).any())
+    files, versions, any_spans = distinct.collect().row(0)
     # Tensors are often saved for a few tasks only, and a few tasks may well share a version.
-    if rows["path"].n_unique() < (enough if kind == "trajectories" else 1):
-        return []
-    if pl.concat([rows["oldest"], rows["newest"]]).drop_nulls().n_unique() > 1:
+    if files < (enough if kind == "trajectories" else 1) or versions > 1 or any_spans:
         return []
     run = facts.run
     length, unit = (max((sum(map(is_training, log.rollouts.values())) for log in run.logs), default=0), "rollout")
@@ -113,7 +113,7 @@ def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
         length, unit = (max((len(c.steps) for c in run.curves if not names.is_system(c.name)), default=0), "step")
     if length < enough:
         return []
-    first = rows.filter(pl.col("path") == pl.col("path").min()).row(0, named=True)
+    first = rows.with_row_index("place").bottom_k(1, by=("path", "place")).collect().row(0, named=True)
     message = (
         f"Every sample of the dump has version {first['newest']}, though the trial ran for {counted(length, unit)}."
     )
@@ -121,7 +121,7 @@ def _frozen_dump(facts: Versioned, kind: Kind) -> list[Breach]:
     folder = dirname(first["path"])
     elsewhere = [hole for hole in run.unreadable(kind) if kind != "rollout" or dirname(hole.where[0].path) != folder]
     cited = [Citation(path=first["path"], line=first["line"])]
-    return [Breach(message, cited, step=first["step"], count=len(rows), excused_by=elsewhere)]
+    return [Breach(message, cited, step=first["step"], count=count(rows), excused_by=elsewhere)]
 
 
 @Rule(

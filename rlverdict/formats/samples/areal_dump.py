@@ -33,6 +33,9 @@ class _Record(msgspec.Struct):
     completion: Any = None
 
 
+_parse = json_text.parser(_Record)
+
+
 def recognises(path: str, head: bytes) -> bool:
     return head.lstrip().startswith(b'{"task_id"') and all(
         key in head[:512] for key in (b'"seqlen"', b'"tail_version"')
@@ -41,10 +44,10 @@ def recognises(path: str, head: bytes) -> bool:
 
 def read(blob: Blob, reading: Reading) -> None:
     folder = int(match[1]) if (match := _FOLDER.search(blob.path)) else None
-    is_eval = "eval-rollout" in blob.path.split("/")
+    origin = Origin(blob.path, "areal", is_eval := "eval-rollout" in blob.path.split("/"))
     for number, line in text.lines(blob):
         try:
-            record = json_text.typed(json_text.parse(line), _Record)
+            record = _parse(line)
         except UnreadableError as error:
             reading.skip(blob.path, number, error)
             continue
@@ -69,7 +72,7 @@ def read(blob: Blob, reading: Reading) -> None:
             digest=zlib.crc32(line.strip()),
         )
         reading.add_versions([versions])
-        reading.samples.add(Origin(blob.path, "areal", is_eval), _sample(record, versions))
+        reading.samples.add(origin, _sample(record, versions))
 
 
 def _sample(record: _Record, versions: VersionRecord) -> Sample:

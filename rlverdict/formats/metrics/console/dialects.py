@@ -35,7 +35,7 @@ class Verl(Dialect):
     """`step:12 - actor/pg_loss:0.1 - ...`"""
 
     _START = re.compile(r"(?<![\w/])step:(\d{1,12}) - ")
-    _PAIR = re.compile(rf"(\S[^:]{{0,200}}):{VALUE}(?:\s.*|Training Progress.*)?")
+    _PAIR = re.compile(rf"(\S[^:]{{0,200}}+):{VALUE}(?:\s.*|Training Progress.*)?")
 
     def take(self, text: str, line: int) -> None:
         if (start := self._START.search(text)) and is_log_prefix(text[: start.start()]):

@@ -59,10 +59,7 @@ class _Console:
         self._has_fixed_decimals = False
 
     def take(self, piece: str, number: int) -> None:
-        before = sum(dialect.count for dialect in self._dialects)
-        for dialect in self._dialects:
-            dialect.take(piece, number)
-        if sum(dialect.count for dialect in self._dialects) > before or self.numbered.is_waiting:
+        if any(_takes_a_row(dialect, piece, number) for dialect in self._dialects) or self.numbered.is_waiting:
             self._has_fixed_decimals = self._has_fixed_decimals or bool(ROUNDED_ZERO.search(piece))
         elif stated := _PLAN.search(piece) or _VERL_BAR.search(piece):
             self._plan = int(stated[1].replace(",", ""))
@@ -78,6 +75,12 @@ class _Console:
         file = _file(best, path, self._plan)
         file.has_fixed_decimals = self._has_fixed_decimals
         return file
+
+
+def _takes_a_row(dialect: Dialect, piece: str, number: int) -> bool:
+    before = dialect.count
+    dialect.take(piece, number)
+    return dialect.count > before
 
 
 def _file(dialect: Dialect, path: str, stated_plan: int | None) -> MetricFile:

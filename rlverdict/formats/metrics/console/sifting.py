@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+import stringzilla
+
 from rlverdict.formats import text
 from rlverdict.store import Blob
 
-# Searching for each in turn is several times as fast as one pattern, and a rare byte often shows that it is not there.
+# Searching for each in turn is several times as fast as one pattern.
 SIGNS = (
     b"step",
     b"Step",
@@ -22,7 +24,6 @@ SIGNS = (
     b"=== Epoch",
     b"num_rollout",
 )
-_RARE = {sign: next((bytes([byte]) for byte in sign if byte in b"{%\xe2=_IS"), b"") for sign in SIGNS}
 
 
 def lines_with_a_sign(blob: Blob, wants_the_next: Callable[[], bool]) -> Iterator[tuple[int, bytes, bool]]:
@@ -33,18 +34,18 @@ def lines_with_a_sign(blob: Blob, wants_the_next: Callable[[], bool]) -> Iterato
         for start in (*_starts(block), len(block)):
             while (place := place if wants_the_next() else max(place, start)) <= start and place < len(block):
                 end = block.find(b"\n", place)
-                number, counted = number + block.count(b"\n", counted, place), place
+                number, counted = number + stringzilla.count(block, b"\n", counted, place), place
                 line, place = (block[place:end], end + 1) if end >= 0 else (block[place:], len(block))
                 if line and not line.isspace():
                     yield number, line, end >= 0
-        number += block.count(b"\n", counted)
+        number += stringzilla.count(block, b"\n", counted)
 
 
 def _starts(block: bytes) -> list[int]:
     starts = set()
-    for sign in (sign for sign in SIGNS if _RARE[sign] in block):
+    for sign in SIGNS:
         place = 0
-        while (found := block.find(sign, place)) >= 0:
+        while (found := stringzilla.find(block, sign, place)) >= 0:
             starts.add(block.rfind(b"\n", 0, found) + 1)
             place = block.find(b"\n", found) + 1 or len(block)
     return sorted(starts)
