@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+from rlverdict.client.settings import prefect_defaults
 from rlverdict.plan import policy_file
 from tests.builders import check, cli, command, curves, drop, dump_record, jsonl, rollout_data, rollout_sample, write
 from tests.services import REPOSITORY
@@ -122,3 +123,7 @@ def test_likely_slips_are_pointed_out(trial, baseline):
     assert "No file matches evnets/*" in cli("check", trial, "--direct").stdout
     write(baseline / "rlverdict", "a file, where the output folder would be")
     assert "--out" in cli("check", baseline, "--direct").stderr
+
+
+def test_the_servers_flush_interval_is_not_one_that_prefect_rounds_to_a_busy_loop():
+    assert int(float(prefect_defaults()["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL"])) > 0

@@ -6,8 +6,12 @@ import json
 import math
 import os
 import pprint
+import re
+from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from tensorboardX import SummaryWriter
 
 import rlverdict
@@ -116,10 +120,19 @@ def test_each_source_tells_what_changed_and_no_secret(trial, baseline, source, m
         {"data": "https://host/file?sig=abc"},
         {"x": "0123456789abcdef" * 2 + "01234567"},
         {"headers": {"X-Team": "abc"}},
+        {"judge": {"api_tokens": ["abc"]}},
+        {"reward": {"token": "abc"}},
+        {"endpoints": {"https://bob:abc@host": 1}},
+        {"env": [["HF_TOKEN", "abc"]]},
+        {"env": [{"key": "HF_TOKEN", "value": "abc", "scope": "job"}]},
+        {"database": "Server=x;Pwd=abc"},
+        {"notify": "https://chat.example/api/webhooks/1/abc"},
+        {"creds": "abc"},
+        {"hf_token_for_reading": "abc"},
     ],
 )
 def test_what_looks_like_a_secret_is_left_out(settings):
-    assert flattened(settings) == {}
+    assert not re.search("abc|123456", str(flattened(settings)), re.IGNORECASE)
 
 
 def test_ordinary_settings_are_not():
@@ -129,8 +142,45 @@ def test_ordinary_settings_are_not():
         "prompt_key": "p",
         "commit": "ab" * 20,
         "tokenizer": "Qwen/Qwen3-8B",
+        "moe_token_dispatcher_type": "alltoall",
+        "forward_pass_dtype": "bf16",
+        "ground_truth_key": "answer",
+        "model": f"/hub/models--a--b/snapshots/{'0f' * 20}",
+        "resume": "/ckpt/hf_checkpoint_step_100",
+        "system": "Solve basic arithmetic problems.",
     }
     assert flattened(settings) == settings
+
+
+def test_settings_that_are_objects_become_plain_values():
+    given = {"lr": np.float64(0.5), "n": np.int64(2), "dtype": torch.bfloat16, "at": Path("a"), "f": print}
+    found = flattened({"args": argparse.Namespace(**given)})
+    assert [(type(value), value) for value in found.values()] == [
+        (type(value), value) for value in (0.5, 2, "torch.bfloat16", "a", None)
+    ]
+
+
+def test_no_real_setting_is_taken_for_the_trials_own_and_a_long_one_shows_any_change(tmp_path):
+    old, new = (
+        ran(tmp_path / f"t{n}", 0, adapter={"rank": n}, batch_size_per_rank=n, rank=n, template=f"{'a ' * 300}{n} b")
+        for n in (1, 2)
+    )
+    assert [change.key for change in check(new, old).changes] == ["adapter.rank", "batch_size_per_rank", "template"]
+
+
+@pytest.mark.parametrize(
+    "content", ['a: "\\UFFFFFFFF"', "a: 1\n---\nb: 2", "#" * (5 << 20)], ids=["escape", "two", "big"]
+)
+def test_another_trainers_broken_config_is_named_and_changes_no_verdict(trial, content):
+    write(trial / "config.yaml", content)
+    verdict = check(curves(trial, loss=[1]))
+    assert (verdict.status, verdict.identity.unread) == ("pass", ["config.yaml"])
+
+
+def test_a_date_in_a_sentence_does_not_order_trials(trial):
+    rows = "".join(f"step:{step} - actor/pg_loss:1\n" for step in (1, 2))
+    write(trial / "job.log", f"Image built 2024-06-01 10:00:00\n2026-01-01 00:00:00 INFO start\n{rows}")
+    assert check(trial).trial.started == 1767225600
 
 
 def test_broken_settings_are_named_and_change_no_verdict(trial):
@@ -199,6 +249,8 @@ def test_history_fetches_only_verdicts(bucket, proxy, tmp_path):
     [
         ("any", [1, 6, 2], None),
         ("any", [1, 4, 2], 2),
+        ("any", [1, 4, math.inf], 2),
+        ("last", [6, 6, math.inf], 3),
         ("last", [1, 1, 6], None),
         ("last", [6, 6, 4], 3),
         ("last", [6, 6, None], 3),
@@ -209,6 +261,11 @@ def test_history_fetches_only_verdicts(bucket, proxy, tmp_path):
 def test_a_bound_over_any_the_last_or_the_median(trial, over, values, step):
     verdict = check(curves(trial, score_x=values), policy=f'[metrics.bounds.score_x]\nmin = 5\nover = "{over}"')
     assert [f.step for f in verdict.findings if f.severity == "error"] == ([step] if step else [])
+
+
+def test_a_reward_function_may_have_no_last_value(trial):
+    curves(trial, rewards__code__mean=[0.5, 0.5, None])
+    assert check(trial, policy='[metrics.bounds."rewards/*"]\nmin = 0.1\nover = "last"').findings == []
 
 
 CRASH, HEALING = '{kind = "crash", cell = 1, rollout = 2}', '{kind = "healing"}'

@@ -1,9 +1,12 @@
 """Judging a trial while it is written."""
 
+import gzip
 import json
 import math
 import os
 import re
+import shutil
+import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +16,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlverdict
+from rlverdict.live import alarms
 from rlverdict.live.poll import Poller
+from rlverdict.live.watch import Watch
 from rlverdict.plan.request import Request
-from rlverdict.run import progress
-from tests.builders import batch, brief, check, cli, curves, jsonl, rules, saved, tensorboard, write
+from rlverdict.run import direct, progress
+from tests.builders import batch, brief, check, cli, command, curves, jsonl, rules, saved, tensorboard, write
 from tests.simulator import Run
 from tests.test_proofs import Loop
 from tests.test_properties import healthy_runs, with_fault
@@ -183,3 +188,79 @@ def test_a_live_verdict_shows_as_running_and_gives_way_to_the_final_one(trial, t
     assert not rlverdict.check(trial, out=out).live and not (out / "live.json").exists()
     cli("check", trial, *flags)
     assert "RUNNING" not in (out / "report.html").read_text()
+
+
+def test_a_bad_line_hides_no_later_one(trial):
+    rows = [f"{step},{'about 3' if step == 2 else 'nan' if step > 5 else 1}\n" for step in range(1, 9)]
+    write(curves(trial, reward=[1] * 8) / "metrics.csv", "step,loss\n" + "".join(rows))
+    assert brief(live(trial)) == brief(check(trial)) and live(trial).status == "fail"
+
+
+def test_a_compressed_file_is_judged_as_far_as_it_is_written(trial):
+    rows = "".join(json.dumps({"step": step, "loss": None if step > 5 else 1}) + "\n" for step in range(1, 9))
+    write(trial / "metrics.jsonl.gz", gzip.compress(rows.encode())[:-8])
+    assert (brief(live(trial)), live(trial).progress.pending) == ([("metrics.nonfinite", 6)], ["metrics.jsonl.gz"])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_a_named_log_is_known_once_its_first_rows_have_come(tmp_path, end):
+    poller = Poller(Request.of(log := write(tmp_path / "train.log", "Loading the model...\n")))
+    assert poller.poll()[1].verdict.status == "inconclusive"
+    for step, loss in enumerate(("1", "1", "nan"), 1):
+        with log.open("a", newline="") as file:
+            file.write(f"step:{step} - actor/pg_loss:{loss}{end}")
+        verdict = poller.poll()[1].verdict
+    assert brief(verdict) == [("metrics.nonfinite", 3)]
+
+
+def test_a_reader_that_crashes_on_a_growing_file_leaves_a_gap(trial, monkeypatch):
+    monkeypatch.setattr("rlverdict.formats.metrics.json_lines.read", lambda blob, reading: 1 / 0)
+    assert "input.check-crashed" in rules(Poller(Request.of(curves(trial, loss=[1]))).poll()[1].verdict)
+
+
+@pytest.mark.parametrize(("first", "interval", "dead", "status"), [(10, 10, 5, "pass"), (10_000, 1, 40, "fail")])
+def test_lasting_is_measured_in_what_was_logged(trial, first, interval, dead, status):
+    rewards = [0.5 + 0.01 * (point % 5) for point in range(20)] + [0] * dead
+    jsonl(trial / "metrics.jsonl", [{"step": first + interval * n, "reward": value} for n, value in enumerate(rewards)])
+    assert (check(trial).status, live(trial).status) == ("fail", status)
+
+
+def watched(trial, between_polls, **options):
+    """Each item is called after a poll that had news."""
+    steps = iter(between_polls)
+    watch = Watch(
+        Request.of(trial), 0.01, options.pop("quiet", 60), None, direct.check, lambda _: next(steps, int)(), **options
+    )
+    return watch.run()
+
+
+def test_a_resumed_job_is_stopped_only_for_its_own_error(trial):
+    rows = [{"step": step, "loss": None if step == 5 else 1} for step in (1, 2, 3, 4, 5, 3, 4, 5)]
+    os.utime(path := jsonl(trial / "metrics.jsonl", rows[:5]), (0, 0))
+    first = live(trial)
+    verdict = watched(trial, [lambda: jsonl(path, rows[:7]), lambda: jsonl(path, rows)], is_resumed=True)
+    assert verdict.live and verdict.first_cause.evidence[0].line == 8
+    assert {event.id for event in alarms.of_errors(first, "/o", None)}.isdisjoint(
+        event.id for event in alarms.of_errors(verdict, "/o", None)
+    )
+
+
+def test_a_watch_ends_when_its_trial_is_gone(trial):
+    os.utime(curves(trial, loss=[1]) / "metrics.jsonl", (2**32, 2**32))
+    with pytest.raises(rlverdict.UsageError, match="does not exist"):
+        watched(trial, [lambda: shutil.rmtree(trial)], quiet=0.05)
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_the_command_runs_though_nothing_can_be_stored_or_told(trial, tmp_path, is_finished):
+    write(curves(trial, loss=[1, None]) / "rlverdict", "in the way")
+    write(trial / ("_SUCCESS" if is_finished else "notes"), "")
+    with open("/dev/full", "w") as full:
+        watch = command("watch", trial, "--direct", "--on-fail", "touch called")
+        done = subprocess.run(watch, cwd=tmp_path, stdout=subprocess.PIPE, stderr=full, text=True)
+    assert (tmp_path / "called").exists() and "not a finite number" in done.stdout
+
+
+def test_the_command_is_given_the_report_of_a_single_file(trial):
+    file = curves(trial, loss=[1, None]) / "metrics.jsonl"
+    assert "found" in cli("watch", file, "--direct", "--on-fail", 'test -f "$RLVERDICT_REPORT" && echo found').stdout

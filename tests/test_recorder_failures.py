@@ -1,6 +1,7 @@
 """Neither the recorder nor its store stops a training, and it needs little to be installed."""
 
 import re
+import resource
 import subprocess
 import sys
 from importlib import metadata
@@ -11,6 +12,8 @@ import torch
 from packaging.requirements import Requirement
 
 import rlverdict
+from rlverdict.errors import DeniedError
+from rlverdict.store import store_for
 from tests.builders import brief, check
 from tests.services import REPOSITORY, eventually
 from tests.test_proofs import Loop
@@ -34,6 +37,37 @@ def test_events_wait_for_a_disk_that_fails(trial, caplog):
     loop.rollout(1)
     verdict = loop.verdict(trial)
     assert (verdict.findings, verdict.checks["witness"].coverage["rollouts"]) == ([], 2)
+
+
+def test_a_job_that_could_store_nothing_does_not_inherit_the_pass_of_the_one_before(trial, caplog):
+    (first := Loop(trial)).rollout(0)
+    assert first.verdict(trial).status == "pass"
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        (second := Loop(trial)).rollout(0)
+        second.recorder.finish()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "cannot be written" in caplog.text
+    assert "could not store all of a job's evidence" in check(trial).headline
+
+
+def test_a_file_that_the_store_refuses_is_a_gap(bucket, monkeypatch):
+    loop, write = Loop(url := f"{bucket.url}/exp/t"), (store := store_for(url)).write
+
+    def refusing(path, data):
+        if "trajectories" in path:
+            raise DeniedError("Denied.")
+        write(path, data)
+
+    monkeypatch.setattr(store, "write", refusing)
+    loop.rollout(0)
+    loop.recorder.log_trajectories(
+        0, dict.fromkeys(["input_ids", "attention_mask", "loss_mask"], torch.ones(1, 2).int())
+    )
+    loop.recorder.finish()
+    assert "could not store all of a job's evidence" in rlverdict.check(url).headline
 
 
 def test_evidence_reaches_a_url_as_the_job_runs_and_outlives_an_outage(bucket, proxy, caplog):

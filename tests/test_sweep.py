@@ -1,9 +1,12 @@
 import json
 import os
 import time
+import uuid
+from datetime import UTC, datetime
 
 import pytest
 
+from rlverdict.client import requests
 from rlverdict.plan import discovery
 from rlverdict.plan.request import Request
 from rlverdict.run import direct
@@ -137,3 +140,23 @@ def test_a_sweep_through_prefect_on_object_storage(prefect, bucket, proxy, tmp_p
     assert not proxy.fetched("(good|bad)/metrics")
     tables = prefect.post("/artifacts/filter", {"artifacts": {"key": {"like_": f"sweep-{bucket.name}"}}})
     assert len(tables) == 2 and all(f"{experiment}/bad" in table["data"] for table in tables)
+
+
+def test_a_jobs_last_log_lines_do_not_make_it_run_again(tmp_path):
+    write((trial := curves(tmp_path / "exp/t", loss=[1, 1])) / "slurm-1.out", "done\n")
+    requests.record(str(trial), [], datetime.now(UTC), str(uuid.uuid4()))
+    assert swept(tmp_path) == {"exp/t": ("pass", True)}
+    write(trial / "slurm-1.out", "done\nepilog\n")
+    assert swept(tmp_path) == {"exp/t": ("pass", True)}
+    curves(trial, loss=[1, 1, 1])
+    assert swept(tmp_path) == {"exp/t": ("running", False)}
+
+
+def test_a_request_for_a_baseline_that_is_not_there_says_how_to_go_on(tmp_path):
+    trial = str(curves(tmp_path / "exp/t", loss=[1]))
+    requests.record(trial, [f"{tmp_path}/typo"], datetime.now(UTC), str(uuid.uuid4()))
+    assert f"remove the request {trial}/rlverdict/requests/" in "".join(
+        cli("sweep", tmp_path, "--direct").stdout.split("\n")
+    )
+    requests.record(trial, [str(finished(tmp_path / "exp/base", [1]))], datetime.now(UTC), str(uuid.uuid4()))
+    assert swept(tmp_path)["exp/t"] == ("pass", True)

@@ -5,14 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rlverdict.checks.rule import Breach
+from rlverdict.evidence.run import Run
 
-_STEPS, _SHARE = 20, 0.12  # a breach has lasted after so many steps, and so much of the run until then
+# A breach has lasted after so many steps, so many logged points, and so much of what is seen of the run.
+_STEPS, _POINTS, _SHARE = 20, 6, 0.12
 
 
-def until_it_lasts(breach: Breach) -> Breach:
+def until_it_lasts(breach: Breach, run: Run) -> Breach:
     if breach.only_warns or breach.step is None:
         return breach
     last = breach.step if breach.last_step is None else breach.last_step
-    if last - breach.step + 1 >= max(_STEPS, _SHARE * last):
+    curve = next((curve for curve in run.curves if curve.name == breach.metric), None)
+    start, interval = (int(curve.steps[0]), curve.interval) if curve else (0, 1)
+    if last - breach.step + 1 >= max(_STEPS, (_POINTS - 1) * interval + 1, _SHARE * (last - start)):
         return breach
     return replace(breach, message=f"{breach.message} It becomes an error if it lasts.", only_warns=True)

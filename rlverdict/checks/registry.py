@@ -40,9 +40,8 @@ def apply(check: Check[Any], subject: Subject) -> Outcome:
         try:
             result = judge.apply(facts)
             must_last = is_live and judge.rule.live == "once it lasts"
-            outcome.claims += map(
-                judge.rule.claim, map(until_it_lasts, result.breaches) if must_last else result.breaches
-            )
+            breaches = (until_it_lasts(each, subject.trial) if must_last else each for each in result.breaches)
+            outcome.claims += map(judge.rule.claim, breaches)
         except Exception as error:
             outcome.claims.append(inputs.crash(f"the rule {judge.rule.name}", crash_of(error)))
             outcome.crashed = True

@@ -84,6 +84,12 @@ def watch(
             " It gets RLVERDICT_TRIAL, _RULE, _STEP, _HEADLINE and _REPORT in its environment.",
         ),
     ] = None,
+    resumed: Annotated[
+        bool,
+        typer.Option(
+            "--resumed", help="A job is about to go on with the trial: wait for it, and stop only at new errors."
+        ),
+    ] = False,
     quiet_period: Quiet = QUIET_SECONDS,
     direct: Direct = False,
 ) -> None:
@@ -91,7 +97,8 @@ def watch(
     from rlverdict.cli import watching
     from rlverdict.plan.request import Request
 
-    raise typer.Exit(watching.watch(Request.of(trial, baseline, policy, out), interval, quiet_period, on_fail, direct))
+    request = Request.of(trial, baseline, policy, out)
+    raise typer.Exit(watching.watch(request, interval, quiet_period, on_fail, direct, resumed))
 
 
 @app.command()

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import sys
 import time
+from contextlib import suppress
+from functools import lru_cache
 
 from rlverdict.cli import checking
 from rlverdict.cli.meter import meter
 from rlverdict.client import server
 from rlverdict.live.poll import Poller
 from rlverdict.live.watch import Watch, run_command, share
-from rlverdict.plan.outputs import OUT_FOLDER
+from rlverdict.plan.outputs import out_of
 from rlverdict.plan.request import Request
+from rlverdict.run.sequence import UnpublishedError
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying, until_stable
 from rlverdict.verdict import Verdict
@@ -29,31 +32,35 @@ def check_live(request: Request, as_json: bool, without_prefect: bool) -> int:
     return conclusion.verdict.exit_code
 
 
-def watch(request: Request, interval: float, quiet_seconds: float, on_fail: str | None, without_prefect: bool) -> int:
+def watch(
+    request: Request, interval: float, quiet_seconds: float, on_fail: str | None, without_prefect: bool, resumed: bool
+) -> int:
     def check(request: Request) -> Verdict:
         with checking.checker(without_prefect) as run:
             return run(request)
 
     api = None if without_prefect else server.configured_api()
-    out = request.out or locations.join(request.trial, OUT_FOLDER)
-    verdict = Watch(request, interval, quiet_seconds, api, check, _Progress().tell).run()
     try:
-        checking.show(request, verdict)
-        sys.stdout.flush()  # the command may end this process too
-    finally:
-        if on_fail and verdict.status == "fail":
-            report = locations.join(out, "report.html")
-            if code := run_command(on_fail, verdict, report):
-                print(f"rlverdict: the --on-fail command ended with {code}.", file=sys.stderr)
+        verdict = Watch(request, interval, quiet_seconds, api, check, _tell, resumed).run()
+    except UnpublishedError as error:
+        _end(request, error.verdict, on_fail, is_stored=False)
+        raise
+    _end(request, verdict, on_fail, is_stored=True)
     return verdict.exit_code
 
 
-class _Progress:
-    """A line on stderr whenever there is news."""
+def _end(request: Request, verdict: Verdict, on_fail: str | None, is_stored: bool) -> None:
+    report = ""
+    try:
+        report = locations.join(out_of(request), "report.html")
+        checking.show(request, verdict, is_stored)
+        sys.stdout.flush()  # the command may end this process too
+    finally:
+        if on_fail and verdict.status == "fail" and (code := run_command(on_fail, verdict, report)):
+            _tell(f"The --on-fail command ended with {code}.")
 
-    _last = ""
 
-    def tell(self, news: str) -> None:
-        if news != self._last:
-            print(f"{time.strftime('%H:%M:%S')}  {printable(news)}", file=sys.stderr, flush=True)
-        self._last = news
+@lru_cache(maxsize=1)  # so that the same news is not told twice in a row
+def _tell(news: str) -> None:
+    with suppress(OSError):  # a full disk must not end the watch
+        print(f"{time.strftime('%H:%M:%S')}  {printable(news)}", file=sys.stderr, flush=True)

@@ -70,10 +70,10 @@ def prefect_defaults() -> dict[str, str]:
         "PREFECT_UI_STATIC_DIRECTORY": str(prefect_home() / "ui"),
         # One task run a transaction is too slow: an embedded server would exit with history unwritten.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
-        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.5",
+        # Prefect rounds this one down, and at 0 the idle server takes a whole core.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
         "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
         "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-        "PREFECT_RUNNER_POLL_FREQUENCY": "1",
     }
     return {name: value for name, value in defaults.items() if prefect_setting(name) is None}

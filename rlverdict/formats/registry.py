@@ -26,7 +26,7 @@ class Format:
     endings: tuple[str, ...] = ()  # what selects it for a file that the user names, if its content does not
     by_content: bool = True  # the module has recognises(path, head) too
     is_generic: bool = False  # any program may write it, so it counts only if it turns out to hold a training's curves
-    framing: Literal["lines", "TFRecord", "LevelDB"] | None = None  # set if its reader can go on as the file grows
+    framing: Literal["lines", "terminal", "TFRecord", "LevelDB"] | None = None  # if its reader can go on as it grows
 
     @property
     def reader(self) -> Any:
@@ -130,7 +130,7 @@ FORMATS = (
         ("**/*.csv", "**/*.tsv", "**/*.txt"),
         is_generic=True,
     ),
-    Format("console log", "metrics", "metrics.console", (), is_generic=True, framing="lines"),
+    Format("console log", "metrics", "metrics.console", (), is_generic=True, framing="terminal"),
 )
 
 

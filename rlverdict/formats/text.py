@@ -43,6 +43,12 @@ def whole_lines(data: bytes, start: int) -> tuple[int, int]:
     return data.rfind(b"\n") + 1, stringzilla.count(data, b"\n")
 
 
+def whole_terminal_lines(data: bytes, start: int) -> tuple[int, int]:
+    """A carriage return completes what was shown too, though it starts no new line."""
+    end, count = whole_lines(data, start)
+    return max(end, data.rfind(b"\r", end) + 1), count
+
+
 def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     head, chunks = peek(chunks)
     for mark, encoding in _MARKS:

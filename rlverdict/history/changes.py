@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 
 from rlverdict.verdict import Change, Identity
-from rlverdict.words.settings import words_of
+from rlverdict.words.secrets import words_of
 
 _MOST = 200
 # They differ in every trial.
 _OWN = re.compile(
     r"(^|_)((trial|run|exp|experiment|job|wandb_exp)_(name|id)|wandb_(name|id|group)|(output|logging|log|save)_dir"
-    r"|default_(local|hdfs)_dir|master_(addr|port)|(local_)?rank|host(name)?|pid|timestamp|(start|created?)_(time|at)|date)$"
+    r"|default_(local|hdfs)_dir|master_(addr|port)|(local|node|global)_rank|hostname|pid|timestamp"
+    r"|(start|created?)_(time|at))$|^(rank|host|date)$"
 )
 _INCIDENTAL = {
     "name",
@@ -43,8 +44,7 @@ def changes(before: Identity, after: Identity) -> list[Change]:
 
 
 def _is_own(key: str) -> bool:
-    words = words_of(key)
-    return bool(_OWN.search("_".join(words))) and "lora" not in words and words[-2:] != ["model", "rank"]
+    return bool(_OWN.search("_".join(words_of(key))))
 
 
 def _rank(change: Change) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from itertools import takewhile
 
 import msgspec
 
@@ -37,8 +36,12 @@ def story_of(trials: list[Summary], identity: Callable[[str], Identity | None]) 
     """`trials` are in order. One that is inconclusive or running neither begins nor ends a stretch."""
     decided = [trial for trial in trials if trial.status in ("pass", "fail")]
     drifting = drifts([trial for trial in decided if trial.status == "pass"])
-    end = len(decided) - sum(1 for _ in takewhile(lambda trial: trial.status == "pass", reversed(decided)))
-    start = end - sum(1 for _ in takewhile(lambda trial: trial.status == "fail", reversed(decided[:end])))
+    end = len(decided)
+    while end and decided[end - 1].status == "pass":
+        end -= 1
+    start = end
+    while start and decided[start - 1].status == "fail":
+        start -= 1
     if start == end:
         return Story(drifts=drifting)
     bad, good = decided[start].name, decided[start - 1].name if start else None

@@ -6,28 +6,29 @@ from rlverdict.checks.registry import RULES
 from rlverdict.client.notification import Event
 from rlverdict.run.announcing import payload
 from rlverdict.verdict import Finding, Verdict
+from rlverdict.words import counted
 
 FAILED, STALLED = "rlverdict.live.fail", "rlverdict.live.stalled"
 
 
 def of_errors(verdict: Verdict, out: str, root: str | None) -> list[Event]:
-    job = sum(incident.kind == "restart" for incident in verdict.incidents)
     found = {
-        _identity(finding, job): payload(verdict.trial.url, "fail", finding.message, finding.rule, out, root)
+        identity(finding, verdict): payload(verdict.trial.url, "fail", finding.message, finding.rule, out, root)
         for finding in reversed(verdict.findings)
         if finding.severity == "error"
     }
-    return [Event.about(verdict.trial.url, FAILED, identity, content) for identity, content in reversed(found.items())]
+    return [Event.about(verdict.trial.url, FAILED, name, content) for name, content in reversed(found.items())]
 
 
 def of_silence(trial: str, modified: float, seconds: float, out: str, root: str | None) -> Event:
-    headline = f"The job has written nothing for {seconds / 60:,.0f} minutes, and has not said that it finished."
+    silence = counted(round(seconds / 60), "minute") if seconds >= 60 else counted(round(seconds), "second")
+    headline = f"The job has written nothing for {silence}, and has not said that it finished."
     return Event.about(trial, STALLED, f"since {modified}", payload(trial, "running", headline, None, out, root))
 
 
-def _identity(finding: Finding, job: int) -> str:
-    """Where a collapse began, and which of its signs leads, can change as the run goes on."""
-    rule = RULES[finding.rule]
-    if rule.live == "once it lasts":
-        return f"{rule.shows or rule.name} of {finding.model} in job {job}"
-    return f"{rule.name} of {finding.model} at {finding.step}"
+def identity(finding: Finding, verdict: Verdict) -> str:
+    """What stays the same from poll to poll. Where a collapse began, and which of its signs leads, may not."""
+    rule, restarts = RULES[finding.rule], [each for each in verdict.incidents if each.kind == "restart"]
+    job = sum(restart.rollout <= (finding.step or 0) for restart in restarts)
+    fault = rule.shows or rule.name if rule.live == "once it lasts" else f"{rule.name} at {finding.step}"
+    return f"{fault} of {finding.model} in job {job}"

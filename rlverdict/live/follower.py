@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from rlverdict.errors import InputsChangedError, UnreadableError
+import msgspec
+
+from rlverdict.errors import InputsChangedError, RlverdictError, UnreadableError
 from rlverdict.evidence import limits
-from rlverdict.evidence.scan import Kind, Scan
+from rlverdict.evidence.scan import Kind, Problem, Scan
 from rlverdict.formats import candidates, registry, text
 from rlverdict.formats.reading import Reading
 from rlverdict.live.growing import GrowingFile
@@ -35,6 +37,7 @@ class Follower:
     _batches: list[_Batch] = field(default_factory=list)
     _unfinished: dict[Entry, Scan] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
+    _crashed: set[str] = field(default_factory=set)  # read whole from then on, which makes the crash a gap
     _kinds: dict[str, tuple[Kind, bool]] = field(default_factory=dict)
     pending: list[str] = field(default_factory=list)  # the files that are still being written
 
@@ -52,14 +55,16 @@ class Follower:
         for unit, entries in new.items():
             self._take_in(unit, entries)
         self._seen = set(listed)
-        newest = trial.modified or 0
-        stuck = [scan for entry, scan in self._unfinished.items() if newest - entry.modified > _WRITING_SECONDS]
-        self.pending += [entry.path for entry in self._unfinished if newest - entry.modified <= _WRITING_SECONDS]
-        return [
-            *(self._growing[path].scan() for path in sorted(self._growing)),
-            *(b.scan for b in self._batches),
-            *stuck,
-        ]
+        scans = [*(self._growing[path].scan() for path in sorted(self._growing)), *(b.scan for b in self._batches)]
+        newest = max((entry.modified for entry, _ in listed.values()), default=0)
+        for entry, scan in self._unfinished.items():
+            if newest - entry.modified > _WRITING_SECONDS:
+                scans.append(scan)
+            else:
+                self.pending.append(entry.path)
+                if scan.metric_files:  # the rows before the trouble are settled
+                    scans.append(msgspec.structs.replace(scan, problems=[]))
+        return scans
 
     def _forget_what_changed(self, listed: dict[str, tuple[Entry, Unit]]) -> None:
         """A file that was emptied or rewritten is read from its start, and what it held before is gone."""
@@ -74,15 +79,21 @@ class Follower:
 
     def _follow(self, entry: Entry) -> None:
         file = self._growing.pop(entry.path)
-        file.read_on(entry)
-        self._growing[entry.path] = file
+        try:
+            file.read_on(entry)
+        except RlverdictError:
+            raise
+        except Exception:
+            self._crashed.add(entry.path)
+        else:
+            self._growing[entry.path] = file
 
     def _take_in(self, unit: Unit, entries: list[Entry]) -> None:
-        forms = _growing_formats(unit, entries)
+        forms = _growing_formats(unit, [entry for entry in entries if entry.path not in self._crashed])
         for entry, form in forms.items():
             self._growing[entry.path] = GrowingFile(unit.folder, unit.kind, form, unit.is_named)
             self._follow(entry)
-        rest = [entry for entry in entries if entry not in forms]
+        rest = [entry for entry in entries if entry.path not in self._growing]
         # One that has changed may change again, and must not take its neighbours with it each time.
         alone = [entry for entry in rest if entry.path in self._seen]
         fresh = [entry for entry in rest if entry.path not in self._seen]
@@ -95,7 +106,7 @@ class Follower:
             scan = _scan(unit, entries)
         except InputsChangedError:
             scan = None
-        if scan and not scan.problems:
+        if scan and all(_is_for_good(problem, scan) for problem in scan.problems):
             self._batches.append(_Batch(entries, scan))
         elif entries[1:]:
             for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
@@ -104,6 +115,12 @@ class Follower:
             self._unfinished[entries[0]] = scan
         else:
             self.pending.append(entries[0].path)
+
+
+def _is_for_good(problem: Problem, scan: Scan) -> bool:
+    """Only whole lines are read, so writing on will not mend a bad one among good ones."""
+    has_good_lines = bool(scan.metric_files or scan.samples)
+    return problem.crashed or (has_good_lines and problem.line is not None and bool(_OF_LINES.search(problem.path)))
 
 
 def _growing_formats(unit: Unit, entries: list[Entry]) -> dict[Entry, registry.Format]:
@@ -123,7 +140,9 @@ def _growing_formats(unit: Unit, entries: list[Entry]) -> dict[Entry, registry.F
         except UnreadableError:
             continue
         form = found.get(entry) or registry.format_of(unit.kind, replace(blob, chunks=iter([head])))[0]
-        if form.framing and len(head) >= 4 and text.is_plain(head):
+        # A file of any name that the user gives may not yet show what it is.
+        is_sure = not unit.is_named or entry.path.endswith(".jsonl") or registry.recognised(entry.path, head) is form
+        if form.framing and is_sure and len(head) >= 4 and text.is_plain(head):
             growing[entry] = form
     return growing
 

@@ -14,6 +14,7 @@ from rlverdict.store import Blob, Entry, store_for
 
 _WHOLE: dict[str | None, Callable[[bytes, int], tuple[int, int]]] = {
     "lines": text.whole_lines,
+    "terminal": text.whole_terminal_lines,
     "TFRecord": tfrecord.whole_records,
     "LevelDB": record_log.whole_records,
 }
@@ -69,7 +70,7 @@ class GrowingFile:
             self._first += chunk[: _PROOF_BYTES - len(self._first)]
             self._last = (self._last + chunk[-_PROOF_BYTES:])[-_PROOF_BYTES:]
             self._read += len(chunk)
-            if self._form.framing != "lines":  # where a line ends does not depend on its start
+            if self._form.framing not in ("lines", "terminal"):  # where a line ends does not depend on its start
                 chunk, self._rest = b"".join([*self._rest, chunk]), []
             end, records = whole(chunk, self._taken)
             if self._read - self._taken > limits.LINE_BYTES and not end:

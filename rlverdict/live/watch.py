@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,9 +18,12 @@ from rlverdict.plan.plan import Plan
 from rlverdict.plan.request import Request
 from rlverdict.run.announcing import announce
 from rlverdict.run.work import Conclusion
+from rlverdict.store import Entry
 from rlverdict.store.view import View
 from rlverdict.verdict import Verdict
-from rlverdict.words import printable
+from rlverdict.words import listed, printable
+
+_ALARM_WAITS = 10  # seconds at most, for its report to be stored and its event sent
 
 
 def share(plan: Plan, conclusion: Conclusion, api: str | None) -> None:
@@ -36,61 +40,80 @@ class Watch:
     api: str | None
     check: Callable[[Request], Verdict]  # for the final verdict
     tell: Callable[[str], None]
+    is_resumed: bool = False  # what the trial holds at the start is an earlier job's
+
+    def __post_init__(self) -> None:
+        self._poller, self._started = Poller(self.request), time.time()
+        self._last_seen = self._started
+        self._shared: Conclusion | None = None
+        self._earlier_errors: set[str] | None = None  # None until the first poll
 
     def run(self) -> Verdict:
         """The live verdict with the first error, or else the final one."""
-        poller, started = Poller(self.request), time.time()
-        shared: Conclusion | None = None
-        has_polled = False
         while True:
-            is_finished: bool | None = None
             try:
-                if (is_finished := self._is_finished()) is None:
-                    self._wait_for_the_trial(started)
-                elif is_finished:
-                    self.tell("The job has finished. Checking the whole trial.")
-                    return self.check(self.request)
-                else:
-                    plan, conclusion = poller.poll()
-                    has_polled = True
-                    if conclusion is not shared and self._shared(plan, conclusion):
-                        shared = conclusion
-                    if conclusion.verdict.status == "fail":
-                        return conclusion.verdict
-            except (StoreError, UsageError) as error:
-                # A wrong policy or credential is the caller's to mend. After a good poll, it may pass by itself.
-                is_lasting = not isinstance(error, TransientStoreError | InputsChangedError)
-                if is_lasting and (is_finished or not has_polled):
-                    raise
+                if verdict := self._look():
+                    return verdict
+            except (TransientStoreError, InputsChangedError) as error:
                 self.tell(f"{error} Trying again.")
             time.sleep(self.interval)
 
-    def _is_finished(self) -> bool | None:
-        """None if the trial is not there."""
-        view, url = View(), self.request.trial
-        entries = view.walk(url)
-        if entries is None and (entry := view.stat(url)):
-            entries = [entry]
-        if not (entries := without_outputs(entries or [])):
+    def _look(self) -> Verdict | None:
+        if not (entries := self._files()):
+            if time.time() - self._last_seen >= self.quiet_seconds:
+                raise UsageError(f"The trial {self.request.trial} does not exist, or is empty.")
+            self.tell(f"Waiting for the first file in {self.request.trial}.")
+            self.is_resumed = False
             return None
-        is_quiet = time.time() - max(entry.modified for entry in entries) >= self.quiet_seconds
-        return is_quiet or any(entry.path == "_SUCCESS" for entry in entries)
+        self._last_seen = time.time()
+        if self._is_finished(entries):
+            self.tell("The job has finished. Checking the whole trial.")
+            return self.check(self.request)
+        try:
+            return self._poll()
+        except (StoreError, UsageError) as error:
+            if self._earlier_errors is None:  # a wrong policy or credential is the caller's to mend
+                raise
+            self.tell(f"{error} Trying again.")  # after a good poll, it may pass by itself
+            return None
 
-    def _wait_for_the_trial(self, started: float) -> None:
-        if time.time() - started >= self.quiet_seconds:
-            raise UsageError(f"The trial {self.request.trial} does not exist, or is empty.")
-        self.tell(f"Waiting for the first file in {self.request.trial}.")
+    def _files(self) -> list[Entry]:
+        view, url = View(), self.request.trial
+        try:
+            entries = view.walk(url)
+            return [entry] if entries is None and (entry := view.stat(url)) else without_outputs(entries or [])
+        except StoreError as error:
+            if self._earlier_errors is None:
+                raise
+            raise TransientStoreError(str(error)) from None
 
-    def _shared(self, plan: Plan, conclusion: Conclusion) -> bool:
-        """An alarm must not wait for a store that takes no writes, or for a server that is down."""
+    def _is_finished(self, entries: list[Entry]) -> bool:
+        written = max(self._started if self.is_resumed else 0, *(entry.modified for entry in entries))
+        return time.time() - written >= self.quiet_seconds or any(entry.path == "_SUCCESS" for entry in entries)
+
+    def _poll(self) -> Verdict | None:
+        plan, conclusion = self._poller.poll()
         verdict = conclusion.verdict
-        self.tell(f"{verdict.status}, {verdict.progress}. {verdict.headline}")
+        errors = {alarms.identity(finding, verdict) for finding in verdict.findings if finding.severity == "error"}
+        if self._earlier_errors is None:
+            self._earlier_errors = errors if self.is_resumed else set()
+        self._earlier_errors &= errors
+        is_alarm = bool(errors - self._earlier_errors)
+        if conclusion is not self._shared:
+            pending = verdict.progress.pending if verdict.progress else []
+            waiting = f" Pending: {listed(pending, 3)}." if pending else ""
+            self.tell(f"{verdict.status}, {verdict.progress}. {verdict.headline}{waiting}")
+            sharing = threading.Thread(target=self._share, args=(plan, conclusion), daemon=True)
+            sharing.start()
+            sharing.join(_ALARM_WAITS if is_alarm else None)
+        return verdict if is_alarm else None
+
+    def _share(self, plan: Plan, conclusion: Conclusion) -> None:
         try:
             share(plan, conclusion, self.api)
-        except RlverdictError as error:
-            self.tell(str(error))
-            return False
-        return True
+            self._shared = conclusion
+        except Exception as error:  # the watch goes on without its store or server
+            self.tell(str(error) if isinstance(error, RlverdictError) else f"The verdict was not shared ({error!r}).")
 
 
 def run_command(command: str, verdict: Verdict, report: str) -> int:

@@ -139,7 +139,9 @@ def _listener(watch: _Watch, host: str, ports: Sequence[int]) -> socket.socket:
         try:
             return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except (OSError, OverflowError) as error:
-            cause = os.strerror(getattr(error, "errno", None) or 0)
+            if (number := getattr(error, "errno", None) or 0) < 0:  # the name was not resolved
+                raise UsageError(f"Cannot listen on {host}: it is no address of this machine.") from None
+            cause = os.strerror(number)
         watch.pause()
     raise UsageError(f"Cannot listen on {host}:{ports[0]} ({cause}). Choose another with --port.")
 

@@ -57,10 +57,12 @@ class Watcher:
         chosen = ranked[: service.watch_limit]
         self._pollers = {trial: self._pollers.get(trial) or Poller(running[trial].request) for trial in chosen}
         self._shared = {trial: self._shared[trial] for trial in chosen if trial in self._shared}
+        unannounced = set(self._running)
         for each in found.candidates:
             with _logging_errors(each.request.trial):
                 self._announce_silence(each)
-        self._running = set(running)
+                unannounced.discard(each.request.trial)
+        self._running = set(running) | unannounced
         table = sweep.as_found(found)
         states = [(row.trial, row.status) for row in table.rows]
         if running and states != self._indexed:  # each poll brings its own trial's row up to date

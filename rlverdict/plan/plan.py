@@ -120,13 +120,22 @@ def _kept_baselines(request: Request, out: str, owed: list[requests.Owed], view:
     """A sweep must not turn a fail against an event's baseline into a pass against none."""
     for each in reversed(owed) if request.keep_baselines else ():
         if each.baselines:
-            return [_confine(f"baseline that {each.url} asks for,", url, request.root) for url in each.baselines]
+            return [_asked_for(url, each, request.root, view) for url in each.baselines]
     before = stored_verdict(locations.join(out, "verdict.json"), view) if request.keep_baselines else None
     if before is None or before.baselines_from != "argument" or before.trial.url != request.trial:
         return []
     return [
         _confine("baseline of the stored verdict,", locations.normal(url), request.root) for url in before.baselines
     ]
+
+
+def _asked_for(baseline: str, owed: requests.Owed, root: str | None, view: View) -> str:
+    _confine(f"baseline that {owed.url} asks for,", baseline, root)
+    if view.walk(baseline) is None and view.stat(baseline) is None:
+        raise UsageError(
+            f"The baseline {baseline} does not exist. Notify again with another, or remove the request {owed.url}."
+        )
+    return baseline
 
 
 class OutsideRootError(UsageError):

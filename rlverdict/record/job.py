@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 import torch
@@ -35,7 +36,7 @@ class Job:
         self._arrived = torch.zeros(0, dtype=torch.long)
         self._last_ended: int | None = None
         self._hooks = [
-            optimizer.register_step_pre_hook(self.before_step),
+            optimizer.register_step_pre_hook(self._as_step_begins),
             optimizer.register_step_post_hook(self.after_step),
         ]
 
@@ -102,6 +103,7 @@ class Job:
     @contextmanager
     def feeding(self, ids: Tensor) -> Iterator[None]:
         """The forward passes inside the block are of these ids."""
+        self._witness.follow_clearing()
         self._witness.ids, self._witness.rows_seen = ids, 0
         try:
             yield
@@ -114,7 +116,22 @@ class Job:
                 self.tally.steps[-1].fed += set(ids.flatten().tolist()) - {-1}
                 self.tally.steps[-1].owed += terms._owed().union(also_owed)
 
-    def before_step(self, *_: object) -> None:
+    def _as_step_begins(self, _: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """With a closure, the gradient exists only once the optimizer has called that."""
+        closure = arguments[1] if arguments[1:] else options.get("closure")
+        if not callable(closure):
+            return self.before_step()
+
+        def then_read() -> Any:
+            loss = closure()
+            self.before_step()
+            return loss
+
+        if arguments[1:]:
+            return (arguments[0], then_read, *arguments[2:]), options
+        return arguments, {**options, "closure": then_read}
+
+    def before_step(self) -> None:
         with self.log.guard("read the witness's gradient"):
             marks, (sent, is_finite) = self._witness.arrived(), self._witness.take_sent()
             self._arrived = (marks > 0).nonzero().flatten()
@@ -137,6 +154,7 @@ class Job:
                 }
                 self.log.of_attempt("witness_snapshot_param", instance_id=NAME, **lists)
             self._witness.clear(stale, self._optimizer)
+            self._witness.note_gradients(self._optimizer)
 
     def end_rollout(self) -> None:
         """Each rank's own events show whether it got this far, so none waits for another."""
@@ -180,9 +198,10 @@ class Job:
         if self.has_started:
             log.of_rank("recorder_finish")
         log.flush()
-        log.folder.close()
+        is_stored = log.folder.close() and log.is_written
+        tells_the_truth = log.folder.mark_unstored(not is_stored)
         self._barrier()
-        if log.is_main:
+        if log.is_main and tells_the_truth:
             log.folder.mark(finished=True)
             try:
                 if server.configured_api():

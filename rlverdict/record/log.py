@@ -56,6 +56,12 @@ class Log:
             if sum(map(len, self._held.values())) > _HELD_BYTES:
                 self._held.clear()
                 self._has_ended = True
+        if not self.folder.is_remote:  # a store is not called on the step's path
+            self.folder.mark_unstored(not self.is_written)
+
+    @property
+    def is_written(self) -> bool:
+        return not self._held and not self._has_ended
 
     @contextmanager
     def guard(self, task: str) -> Iterator[None]:

@@ -13,6 +13,7 @@ class Ring:
         self.size, self.counter = size, 0
         self._kept = int(size * 0.7)
         self._cleared_at = 0  # the counter when stale rows were last cleared
+        # Thousands of stale ids are logged at each step; slicing their text is far quicker than encoding them.
         self._text = "".join(f"{witness}," for witness in range(size))
         self._starts = list(accumulate((len(str(witness)) + 1 for witness in range(size)), initial=0))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import weakref
+from collections.abc import Callable
 from itertools import compress
 from traceback import walk_stack
 from typing import Any
@@ -43,6 +45,8 @@ class Witness:
         self.in_parts = False  # a pipeline cuts the batch up, and sends the parts through in order
         self.is_strict = True  # hidden states of another shape are an error
         self._sent: list[tuple[Tensor, Tensor]] = []  # by backward pass: the ids, and their gradients' sizes
+        self._stepped: list[Tensor] = []  # the other parameters, from a step until the next backward pass
+        self._first_gradient: Callable[[], Tensor | None] = lambda: None  # the first one's at that step, weakly
 
     def settle(self) -> None:
         """After sharding, which replaces the parameter, and may leave its memory unset."""
@@ -83,6 +87,8 @@ class Witness:
 
     def marks(self, ids: Tensor, gradient: Tensor, dtype: torch.dtype) -> Tensor:
         """The table's gradient for one backward pass."""
+        self.follow_clearing()
+        self._stepped = []
         sizes = gradient.reshape(ids.numel(), -1).abs().amax(1)
         self._sent.append((ids, sizes))
         # Padding, at -1, and the rows without a gradient mark a spare place after the last.
@@ -90,6 +96,22 @@ class Witness:
             0, ids.reshape(-1).where(sizes != 0, -1), self._mark
         )[:-1]
         return marks.repeat(self._shards) if self._shards > 1 else marks
+
+    def note_gradients(self, optimizer: torch.optim.Optimizer) -> None:
+        parameters = (each for group in optimizer.param_groups for each in group["params"])
+        self._stepped = [each for each in parameters if each is not self.table and each.grad is not None]
+        if self._stepped:
+            self._first_gradient = weakref.ref(self._stepped[0].grad)
+
+    def follow_clearing(self) -> None:
+        """A loop that clears its own list of weights does not know of the table, whose marks must go with them."""
+        if not self._stepped or self.table.grad is None:
+            return
+        first = self._stepped[0].grad
+        was_dropped = first is None or first is not self._first_gradient()
+        if was_dropped or not any(each.grad is not None and local(each.grad).any() for each in self._stepped):
+            local(self.table.grad).zero_()
+            self._stepped = []
 
     def take_sent(self) -> tuple[list[int], bool]:
         """The ids marked since the last call, once for each pass; and whether all those gradients were finite."""

@@ -29,6 +29,8 @@ from rlverdict.store.retry import retrying
 from rlverdict.store.view import ListedView, View
 from rlverdict.verdict import Verdict
 
+_EPILOG_SECONDS = 600
+
 
 class Candidate(msgspec.Struct):
     request: Request
@@ -70,7 +72,7 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
         request = Request(url, policy=policy, root=root, keep_baselines=True)
         is_declared = trial.has_success or trial.has_request
         is_finished = is_declared or now - trial.modified >= quiet_seconds
-        candidate = _assess(request, view) if is_finished else _running(request, view)
+        candidate = _assess(request, view) if is_finished else _running(request, trial.modified, view)
         candidate.is_declared_finished, candidate.last_written = is_declared, trial.modified
         candidates.append(candidate)
     # A folder that cannot be listed may hold trials. Within a trial, it is a gap of that trial's.
@@ -87,11 +89,11 @@ def _output(trial: str, name: str) -> str:
     return locations.join(trial, f"{OUT_FOLDER}/{name}")
 
 
-def _running(request: Request, view: View) -> Candidate:
+def _running(request: Request, last_written: float, view: View) -> Candidate:
     """A job that sent its completion event, and writes no _SUCCESS, has a verdict before its quiet period is over."""
-    if stored_verdict(verdict_url(request.trial), view):
+    if before := stored_verdict(verdict_url(request.trial), view):
         assessed = _assess(request, view)
-        if assessed.row and assessed.row.has_verdict:
+        if (assessed.row and assessed.row.has_verdict) or _only_logged_on(before, request, last_written, view):
             return assessed
     live = stored_verdict(_output(request.trial, LIVE), view)
     if live and live.live:
@@ -99,6 +101,15 @@ def _running(request: Request, view: View) -> Candidate:
     else:
         row = Row(_path(request), "running", "It has no _SUCCESS file, and changed recently.")
     return Candidate(request, row, is_running=True)
+
+
+def _only_logged_on(verdict: Verdict, request: Request, last_written: float, view: View) -> bool:
+    """A job's last lines reach its console log after its verdict, and do not make it a running job again."""
+    try:
+        trial = make_plan(request, view, with_baselines=False).trial
+    except RlverdictError:
+        return False
+    return trial.modified == verdict.trial.modified and last_written - (trial.modified or 0) <= _EPILOG_SECONDS
 
 
 def _assess(request: Request, view: View) -> Candidate:

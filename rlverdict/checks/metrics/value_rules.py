@@ -155,23 +155,23 @@ def out_of_bounds(facts: Compared) -> Result:
 
 
 def _beyond_as_a_whole(curve: Curve, over: str, low: float, high: float) -> list[Breach]:
-    """A last value that is NaN is not within its bounds, whatever came before it."""
-    numbers = ~np.isnan(curve.values)
-    steps, values = curve.steps[numbers], curve.values[numbers]
-    if over == "last":
-        what, steps, value = "The last value", curve.steps[-1:], float(curve.values[-1])
+    """A value that is not finite is within no bounds, but a reward function may have none at the last step."""
+    steps, values = curve.finite()
+    if over == "last" or not len(values):
+        steps, values = (steps, values) if _may_have_no_value(curve) else (curve.steps, curve.values)
+        what, steps, value = "The last value", steps[-1:], float(values[-1])
     elif over == "median":
         with np.errstate(invalid="ignore", over="ignore"):
-            what, value = "The median", float(np.median(values))
+            what, value = "The median", float(np.nanmedian(curve.values))
     else:
         nearest = int(np.argmin(np.where(values < low, low - values, np.where(values > high, values - high, 0))))
         what, steps, value = "The best value", steps[nearest:][:1], float(values[nearest])
-    if low <= value <= high:
+    if np.isfinite(value) and low <= value <= high:
         return []
     is_high = value > high or not np.isfinite(low)
     shown, limit = apart(value, high if is_high else low)
     where = f" at step {steps[0]}" if over != "median" else ""
-    side = "outside its bound" if np.isnan(value) else "above its maximum" if is_high else "below its minimum"
+    side = "outside its bound" if not np.isfinite(value) else "above its maximum" if is_high else "below its minimum"
     return [at_steps(curve, steps, f"{what} of {curve.name} is {shown}{where}, {side} of {limit}.")]
 
 

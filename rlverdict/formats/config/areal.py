@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import yaml
 
@@ -18,14 +19,11 @@ _STEPS, _STALENESS = "total_train_steps", "max_head_offpolicyness"
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    source = text.decoded(text.whole(blob, limits.SETTINGS_BYTES))
-    is_areals = _STEPS in source or _STALENESS in source
-    try:
-        root = yaml_settings.composed(source)
-    except UnreadableError:
-        if is_areals:
-            raise
-        return
+    head, chunks = text.peek(blob.chunks, limits.SETTINGS_BYTES)
+    is_areals = any(name in text.decoded(head) for name in (_STEPS, _STALENESS))
+    if not is_areals:
+        reading.kind = "settings"  # so that trouble with it is named, and is no gap
+    root = yaml_settings.composed(text.decoded(text.whole(replace(blob, chunks=chunks), limits.SETTINGS_BYTES)))
     yaml_settings.add(root, blob.path, reading)
     if not is_areals:
         return

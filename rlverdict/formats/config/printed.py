@@ -13,22 +13,23 @@ from typing import Any
 from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text
 from rlverdict.formats.config.environment import of_report
-from rlverdict.formats.metrics.console.values import COLOUR, RAY
+from rlverdict.formats.metrics.console.values import COLOUR, RAY, is_log_prefix
 from rlverdict.formats.reading import Reading
 
 _DOTTED = re.compile(r"\s*(\w{1,100}) \.{3,} (.{1,2000})")
 _DICT = re.compile(r"\{'(actor_rollout_ref|algorithm|checkpointing|cluster)': \{")
 _REPORT = "ENV_REPORT_JSON="
-_CLOCK = re.compile(rb"(?m)^[^\n]{0,40}?(20\d\d)[-/]?([01]\d)[-/]?([0-3]\d)[ T-]([0-2]\d):([0-5]\d):([0-5]\d)")
-_NUMBER = re.compile(r"[-+]?(\d{1,18}|(\d+\.\d*|\.\d+|\d+)([eE][-+]?\d+)?)")
+_CLOCK = re.compile(rb"(?m)^([^\n]{0,40}?)(20\d\d)[-/]?([01]\d)[-/]?([0-3]\d)[ T-]([0-2]\d):([0-5]\d):([0-5]\d)")
+_WHOLE_NUMBER = re.compile(r"[-+]?\d+")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"True": True, "False": False, "None": None}
 _DICT_LINES = 3000
 
 
 def literal(text: str) -> object:
-    if not (number := _NUMBER.fullmatch(text)):
-        return _WORDS.get(text, text)
-    return int(text) if len(text) < 19 and number[1].isdigit() else float(text) if not number[1].isdigit() else text
+    if _WHOLE_NUMBER.fullmatch(text):
+        return int(text) if len(text) < 19 else text
+    return float(text) if _NUMBER.fullmatch(text) else _WORDS.get(text, text)
 
 
 def add(head: bytes, path: str, reading: Reading) -> None:
@@ -65,9 +66,11 @@ def _dict(first: str, rest: Iterator[str]) -> dict[str, Any]:
 
 
 def _first_clock(head: bytes) -> float | None:
-    """A log names no time zone, so it is taken for UTC."""
-    with suppress(ValueError):
-        if clock := _CLOCK.search(head, 0, 1 << 16):
-            year, month, day, hour, minute, second = map(int, clock.groups())
+    """A logger's stamp counts before a date in a sentence. A log names no time zone, so it is taken for UTC."""
+    clocks = list(_CLOCK.finditer(head, 0, 1 << 16))
+    stamps = [clock for clock in clocks if is_log_prefix(clock[1].decode(errors="replace"))]
+    for clock in stamps or clocks:
+        with suppress(ValueError):
+            year, month, day, hour, minute, second = map(int, clock.groups()[1:])
             return datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
     return None

@@ -26,7 +26,7 @@ def read(blob: Blob, reading: Reading) -> None:
 def composed(source: str) -> yaml.Node | None:
     try:
         node: yaml.Node | None = yaml.compose(source, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         # The parser's message quotes the file, which may hold a key.
         mark = getattr(error, "problem_mark", None)
         raise UnreadableError("it is not valid YAML", mark.line + 1 if mark else None) from None

@@ -18,6 +18,7 @@ from rlverdict.store import Blob
 
 SHORT_LINE = 4096  # bytes, up to which the general parser is the quicker
 _START = b'{"timestamp"'
+_UNSTORED = re.compile(r"(^|/)unstored\.[0-9a-f]{8}\.jsonl$")
 _SOURCE = re.compile(rb'"source": ?\{"component"')
 _TYPE = re.compile(rb'"type": ?"([a-z_]+)"')
 _ROLLOUT = re.compile(rb'"rollout_id": ?([0-9]{1,18}),')
@@ -29,6 +30,8 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
+    if _UNSTORED.search(blob.path):
+        raise UnreadableError("the recorder left this mark, as it could not store all of a job's evidence")
     log = reading.state(lambda: _Log(blob.path, reading, Shortcuts() if shortcuts else None))
     for number, line in text.lines(blob):
         if log.cut_off:  # a crash cannot have cut it: the writer went on to a new line
