@@ -1,6 +1,6 @@
 """Run the benchmarks, or those that are named: python -m benchmarks [NAME]...
 
-Each prints its figures beside its baseline. The data is simulated, and kept in a temporary folder.
+Each prints its figures beside its baseline. The data is kept in a temporary folder.
 """
 
 import sys
@@ -23,6 +23,7 @@ NAMES = (
     "burst",
     "recorder",
     "band",
+    "seeds",
     "dumps",
 )
 

@@ -5,16 +5,11 @@ import os
 import time
 import urllib.error
 
-import psutil
-
+from benchmarks.service import cpu_seconds
 from benchmarks.timing import minio, upload_many
 from tests import services
 
 EVENTS, FORMS = 100, 10
-
-
-def cpu_seconds(process):
-    return sum(sum(each.cpu_times()[:4]) for each in psutil.Process(process.pid).children())
 
 
 def burst(bucket, scratch, name, settings):

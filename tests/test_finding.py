@@ -214,3 +214,9 @@ def test_the_newer_fields_of_miles(trial):
 def test_an_array_of_rows_is_read_though_it_is_named_like_lines(trial):
     write(trial / "history.jsonl", '[{"step": 1, "loss": 0.5}, {"step": 2, "loss": NaN}, {"step": 3, "loss": NaN}]')
     assert brief(check(trial)) == [("metrics.nonfinite", 2)]
+
+
+def test_names_that_any_loop_would_choose_are_no_trainers(trial):
+    plain = {f"train__{name}": [1, 1] for name in ("reward", "loss", "grad_norm", "lr")}
+    assert check(curves(trial, **plain)).trainer is None
+    assert check(curves(trial, **plain, train__approx_entropy=[1, 1])).trainer == "NeMo-RL"

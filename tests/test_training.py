@@ -9,7 +9,7 @@ import pytest
 from tests.builders import brief, check, cli, rules
 from tests.services import REPOSITORY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("training")]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,12 @@ def test_a_healthy_run_learns_passes_and_is_deterministic(demo):
     assert (verdict.findings, {each.status for each in verdict.checks.values()}) == ([], {"pass"})
     assert [incident.kind for incident in verdict.incidents] == ["retry", "restart"]
     assert verdict.checks["versions"].coverage["cross_version_samples"] > 0
+
+
+def test_the_readme_tells_what_the_demo_prints(demo):
+    readme, printed = ((REPOSITORY / "README.md").read_text(), " ".join(demo[1].split()))
+    stories = re.findall(r"^✗ FAIL.*?\n\n", readme, re.MULTILINE | re.DOTALL)
+    assert len(stories) == 2 and all(" ".join(story.split()) in printed for story in stories)
 
 
 def test_a_dropped_sample(demo):

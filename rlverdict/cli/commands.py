@@ -242,7 +242,7 @@ def demo(
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the trials go.")] = "rlverdict-demo",
     direct: Direct = False,
 ) -> None:
-    """Train three tiny models, one with a fault, and check them."""
+    """Check a simulated collapse; then train three tiny models, one with a fault, and check them."""
     from rlverdict.cli.demo import demo
 
     demo(out, direct)

@@ -1,4 +1,4 @@
-"""`demo`: real training, one injected fault, and the verdicts."""
+"""`demo`: a simulated log of a collapse; then real training with one injected fault."""
 
 from __future__ import annotations
 
@@ -10,24 +10,35 @@ import sys
 from pathlib import Path
 
 from rlverdict import _examples
+from rlverdict._examples import collapse
 from rlverdict.cli.checking import checker, show
 from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.plan.request import Request
+from rlverdict.run import direct
 
 _TRAIN = Path(_examples.__file__).with_name("train.py")
 _TRIALS = {"baseline": [], "healthy": [], "faulty": ["--fault", "drop-sample"]}
 _MARK = ".rlverdict-demo"
 
 
-def demo(out: str, without_prefect: bool) -> None:
-    root = Path(out).resolve()
-    experiment = root / "copy-task"
+def _emptied(experiment: Path) -> Path:
     if experiment.exists():
         if not (experiment / _MARK).exists():
             raise UsageError(f"{experiment} exists, and is not an earlier demo's. Choose another folder with --out.")
         shutil.rmtree(experiment)
     experiment.mkdir(parents=True)
     (experiment / _MARK).touch()
+    return experiment
+
+
+def demo(out: str, without_prefect: bool) -> None:
+    root = Path(out).resolve()
+    simulated, experiment = _emptied(root / "simulated"), _emptied(root / "copy-task")
+    print("A simulated verl run, of which only the console log was kept:\n")
+    collapse.write(simulated / "collapse")
+    request = Request.of(simulated / "collapse")
+    show(request, direct.check(request))
+    print("\nNow real training, with the witness.")
     for name, flags in _TRIALS.items():
         print(f"Training {name}: GRPO on a tiny transformer, two replicas. {' '.join(flags)}".rstrip(), flush=True)
         # An empty address keeps the recorder from notifying a server: the demo does the checking.

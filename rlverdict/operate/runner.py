@@ -15,7 +15,6 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from importlib import import_module
 from multiprocessing import get_context
 from multiprocessing.connection import wait
 from typing import Any
@@ -31,9 +30,9 @@ from rlverdict.flows.sweep import sweep_store
 from rlverdict.operate import deployments
 from rlverdict.operate.children import kill_family
 from rlverdict.operate.flow_runs import FlowRuns, Run
+from rlverdict.operate.preload import preload
 from rlverdict.operate.service import READY, Service
 from rlverdict.run.parent import end_with_parent
-from rlverdict.store import locations
 from rlverdict.words import printable
 
 _FLOWS: dict[str, Flow[Any, Any]] = {"check": check_trial, "sweep": sweep_store}
@@ -169,8 +168,7 @@ def run(service: Service, channel: int) -> None:
     (registering := _forked(deployments.register, service)).join()
     if registering.exitcode:
         sys.exit("The deployments could not be registered.")
-    if locations.scheme(service.root) == "s3":
-        import_module("rlverdict.store.s3")  # once, and not in each fork
+    preload(service.root)
     runner = Runner(service, FlowRuns(server.configured_api() or server.DEFAULT_API, service), tell)
     runner.stop()  # ends what the last one left
     tell(READY)

@@ -48,6 +48,11 @@ def _templates() -> Environment:
     return environment
 
 
+def compile_templates() -> None:
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
 def report(verdict: Verdict, figures: Figures, index: str | None = None) -> str:
     """`index` is the way from the report to its root's index, if there is one."""
     (entries, cut), drawn = story.entries(verdict, _ENTRIES), charts.metric_charts(verdict, figures)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from rlverdict.trainers.catalogue import Trainer, trainers
 from rlverdict.trainers.obvious import is_evaluation, obvious_role
 
 _TO_RECOGNISE = 3  # of a trainer's names
+_ANYONES = re.compile(r"(train_)?(reward|loss|grad_norm|lr|learning_rate|entropy|kl)")  # so they name no trainer
 _OBVIOUS = 1000  # ranks after every trainer
 
 
@@ -59,6 +61,7 @@ class _Match:
     trainer: Trainer
     prefix: str
     count: int
+    has_a_telling_name: bool
 
     @property
     def is_recognised(self) -> bool:
@@ -68,7 +71,7 @@ class _Match:
 def trainer_of(logged: Iterable[str]) -> Trainer | None:
     """The trainer that has more of these names than any other, if it has enough."""
     best, *others = _matches(frozenset(logged))
-    return best.trainer if best.is_recognised and best.count > others[0].count else None
+    return best.trainer if best.is_recognised and best.has_a_telling_name and best.count > others[0].count else None
 
 
 @lru_cache(maxsize=256)
@@ -94,7 +97,7 @@ def _meanings(logged: frozenset[str]) -> dict[str, Meaning]:
 
 def _listed(match: _Match, place: int, measures: dict[str, str], by_glob: bool) -> Iterator[tuple[str, Meaning]]:
     trainer = match.trainer
-    by = trainer.name if match.is_recognised and not place else "name"
+    by = trainer.name if match.is_recognised and match.has_a_telling_name and not place else "name"
     limits = {names.flat(name): limit for name, limit in trainer.gap_limits.items()}
     unknown = set(map(names.flat, trainer.zero_means_unknown))
     bare = {
@@ -136,4 +139,4 @@ def _match(trainer: Trainer, prefixes: Mapping[str, set[str]]) -> _Match:
         p for p, patterns in found.items() if not p or len(patterns) > 2 or max(n.count("_") for n in patterns) > 2
     ]
     prefix = min(likely, key=lambda prefix: (-len(found[prefix]), len(prefix), prefix))
-    return _Match(trainer, prefix, len(found[prefix]))
+    return _Match(trainer, prefix, len(found[prefix]), not all(map(_ANYONES.fullmatch, found[prefix])))

@@ -58,6 +58,7 @@ def trainer(out, name):
     config = GRPOConfig(
         str(out),
         max_steps=STEPS,
+        seed=int(name.removeprefix("seed-")) if name.startswith("seed-") else 42,
         learning_rate=0.0 if name == "lr-zero" else 3e-3,
         per_device_train_batch_size=16,
         num_generations=4,
