@@ -152,3 +152,9 @@ def test_a_dumps_finding_comes_before_a_later_mismatch(trial, baseline):
         jsonl(trial / f"rollout/{version}/{version}.jsonl", [dump_record(version, 0, runs)])
     verdict = check(curves(trial, loss=[1] * 6 + [2]), curves(baseline, loss=[1] * 7))
     assert brief(verdict) == [("versions.placeholder", 3), ("metrics.mismatch", 7)]
+
+
+def test_a_tensor_that_no_rule_can_use_is_named(trial):
+    tensors = batch([[(None, 2), (1, 3)]])
+    write(trial / "trajectories/4.pt", saved(tensors | {"logprobs": -tensors["loss_mask"][:, 1:].float()}))
+    assert "logprobs in 1 file, such as trajectories/4.pt" in check(trial).checks["samples"].notes[0]

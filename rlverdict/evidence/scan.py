@@ -73,6 +73,7 @@ class ReadFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     path: str
     kind: Kind
     format: str
+    left_out: tuple[str, ...] = ()  # its optional fields that are in a form that no rule can use
 
 
 class Excerpt(msgspec.Struct, array_like=True):

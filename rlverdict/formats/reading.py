@@ -77,6 +77,10 @@ class Reading:
         if len(self.scan.settings) < _SETTINGS_OF_A_SCAN and (nested or began):
             self.scan.settings.append(Settings(path, source, flattened(nested), began))
 
+    def leave_out(self, fields: Collection[str]) -> None:
+        """Of the file that is being read."""
+        self.scan.files[-1] = msgspec.structs.replace(self.scan.files[-1], left_out=tuple(fields))
+
     def forget(self, path: str) -> None:
         """The file that was read last turned out to be something else."""
         scan = self.scan

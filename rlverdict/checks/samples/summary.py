@@ -11,7 +11,7 @@ from rlverdict.checks.samples.facts import Audit
 from rlverdict.evidence.lazy import pl
 from rlverdict.evidence.sample_store import NO_STEP
 from rlverdict.evidence.samples import POSITIONS
-from rlverdict.words import counted, named
+from rlverdict.words import counted, listed, named
 
 _POINTS, _LAGS = 400, 16
 _TURNS = {"gap_first_turn": "first", "gap_later_turns": "after a tool call"}
@@ -26,6 +26,12 @@ def describe(facts: Audit) -> Outcome:
         outcome.notes.append(f"Kept apart, and only searched for leaks: {counted(evaluated, 'evaluation sample')}.")
     if len(steps) > 2 and len(absent := _absent(steps)):
         outcome.notes.append(f"No sample was dumped at {named('step', absent)}, so those were not judged.")
+    if partly := [file for scan in facts.run.scans for file in scan.files if file.left_out]:
+        fields, first = sorted({name for file in partly for name in file.left_out}), min(file.path for file in partly)
+        outcome.notes.append(
+            f"Not judged, as the shape is not that of input_ids: {listed(fields)} in {counted(len(partly), 'file')},"
+            f" such as {first}."
+        )
     known = {restart.place for restart in facts.run.restarts}
     outcome.incidents = [restart.incident() for restart in facts.run.samples.restarts if restart.place not in known]
     return outcome

@@ -10,7 +10,7 @@ from rlverdict.formats import json_text, text
 from rlverdict.formats.reading import Reading
 from rlverdict.store import Blob
 
-_PIN = re.compile(r"(?m)^([\w.-]+)==(\S+)")
+_PIN = re.compile(r"(?<![^\r\n])([\w.-]+)==(\S+)")
 
 
 def read(blob: Blob, reading: Reading) -> None:

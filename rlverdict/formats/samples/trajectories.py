@@ -26,7 +26,8 @@ _OPTIONAL = ("logprobs", "trainer_logprobs", "advantages")  # workflows use thes
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    batch = load(blob)
+    batch, misfits = _tensors(blob)
+    reading.leave_out(misfits)
     runs = version_runs(batch["attention_mask"], batch["loss_mask"], batch.get("versions"))
     task, versioned = blob.path.rpartition("/")[2].rpartition(".")[0], "versions" in batch
     rewards, originals = (
@@ -80,7 +81,11 @@ def _sample(batch: dict[str, Array], record: VersionRecord, step: int | None) ->
 
 
 def load(blob: Blob) -> dict[str, Array]:
-    """The batch's tensors, of agreeing shapes, as arrays over the same memory."""
+    return _tensors(blob)[0]
+
+
+def _tensors(blob: Blob) -> tuple[dict[str, Array], list[str]]:
+    """Those of agreeing shapes, as arrays over the same memory; and the names of optional ones in another shape."""
     with torch_archive.as_unreadable("file of tensors"):
         content = _safetensors(blob) if blob.path.lower().endswith(".safetensors") else _torch(blob)
         if not isinstance(content, Mapping):
@@ -104,7 +109,8 @@ def load(blob: Blob) -> dict[str, Array]:
         for name, array in optional.items()
         if array.shape == shape or (name == "advantages" and array.shape == shape[:1])
     }
-    return {name: array.reshape(-1) if name in _PER_SAMPLE else array for name, array in batch.items()} | fitting
+    batch = {name: array.reshape(-1) if name in _PER_SAMPLE else array for name, array in batch.items()}
+    return batch | fitting, [name for name in optional if name not in fitting]
 
 
 def _torch(blob: Blob) -> Any:
