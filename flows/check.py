@@ -6,7 +6,6 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
-from contextvars import ContextVar
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -36,8 +35,6 @@ __all__ = ["check_trial"]
 T = TypeVar("T")
 _STATES = {"pass": "Passed", "fail": "Rejected", "inconclusive": "Inconclusive"}
 _OWN_TAGS = ("experiment:", "trial:", "name:", "verdict:")
-# A plain call raises for any state but a completed one, and programs expect an inconclusive verdict back from it.
-_reads_the_state: ContextVar[bool] = ContextVar("reads_the_state", default=False)
 logs.quieten()
 
 
@@ -94,7 +91,7 @@ def check_trial(
     logs.tell(verdict, links.address(report, request.root) or report)
     if caveat := store_for(report).caveat(report):
         get_run_logger().warning("%s", caveat)
-    if verdict.status == "inconclusive" and (deployment.id or _reads_the_state.get()):
+    if verdict.status == "inconclusive" and (deployment.id or ending.reads_the_state.get()):
         return ending.undecided(_STATES[verdict.status], verdict.headline, verdict)
     return ending.concluded(_STATES[verdict.status], verdict.headline, verdict, failed=verdict.status == "fail")
 
@@ -102,11 +99,11 @@ def check_trial(
 def verdict_of(request: Request) -> Verdict:
     """Run the flow. Raises only if there is no verdict."""
     arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
-    token = _reads_the_state.set(True)
+    token = ending.reads_the_state.set(True)
     try:
         return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
     finally:
-        _reads_the_state.reset(token)
+        ending.reads_the_state.reset(token)
 
 
 def _record(request: Request) -> None:

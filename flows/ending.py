@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from prefect import State
@@ -11,6 +12,9 @@ from rlverdict.errors import RlverdictError, UsageError
 from rlverdict.words import printable
 
 T = TypeVar("T")
+# A plain call raises for any state but a completed one, and programs expect an inconclusive verdict back from it.
+# It cannot be among the flow's own globals, which Dask and Ray pickle.
+reads_the_state: ContextVar[bool] = ContextVar("reads_the_state", default=False)
 
 
 class NotPassedError(Exception):

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 from safetensors.torch import save
 
-from tests import services
-from tests.builders import batch, cli, command, curves, noise, write
+from tests import rollouts, services
+from tests.builders import batch, cli, command, curves, noise, tensorboard, write
 from tests.simulator import Run
+from tests.test_samples import AT, since
 
 CHECKS = {f"check {name}" for name in ("versions", "witness", "weights", "metrics", "health", "samples")}
 
@@ -152,11 +153,18 @@ def test_a_two_worker_cluster_gives_the_direct_verdict(
     Run(ranks=1, lost={9: {1}}, metric_scale={"train/loss": (3, 2)}).write(trial)
     Run(cells=1, ranks=1).write(baseline)
     write(trial / "trajectories/1.safetensors", save(batch([[(3, 2), (2, 1)]])))
+    rollouts.verl(trial, rollouts.simulate(since(AT, text=lambda each: "Let me redo it. " * 40, right=0.0)))
+    write(trial / "job.log", "step:1 - actor/pg_loss:1\nstep:2 - actor/pg_loss:1\n")
+    tensorboard(trial / "board", [("actor/entropy", 1, 0.5), ("actor/entropy", 2, 0.5)])
+    write(trial / "hparams.yaml", "lr: 1")
     arguments = ["check", bucket.upload(trial, name), "--baseline", bucket.upload(baseline, "base"), "--json"]
-    direct = cli(*arguments, "--direct")
+    direct = cli(*arguments, "--direct", "--out", tmp_path / "direct")
+    assert "Let me redo it." in direct.stdout and len(json.loads(direct.stdout)["inputs"]) == 6
     monkeypatch.setenv("RLVERDICT_CACHE", f"{bucket.url}/.cache")
     done = cli(*arguments, env=os.environ | {"RLVERDICT_RUNNER": engine, "RLVERDICT_WORKERS": "2"})
     assert (done.returncode, done.stdout) == (1, direct.stdout), done.stderr
+    table = bucket.get(f"{name}/rlverdict/train_samples.parquet")
+    assert table == (tmp_path / "direct/train_samples.parquet").read_bytes()
     # Another machine, with another home, finds the workers' results in the store.
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "another-home"))
     assert cli(*arguments).stdout == direct.stdout

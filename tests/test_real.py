@@ -90,7 +90,7 @@ def test_the_settings_of_trl_and_of_wandb_are_read(trl, tracked):
     changes = {change.key: change.after for change in check(trl / "lr-zero", trl / "healthy").changes}
     assert changes == {"learning_rate": 0}
     settings = check(tracked / "wandb").identity.settings
-    assert (settings["optim.lr"], settings["seed"], "api_key" in settings) == (0.5, 3, False)
+    assert (settings["optim.lr"], settings["seed"], settings["api_key"]) == (0.5, 3, "(hidden)")
 
 
 def test_a_resume_equals_the_run_that_was_never_stopped(trl):
