@@ -5,9 +5,11 @@ import json
 import os
 import random
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
 import pytest
@@ -90,6 +92,18 @@ def test_a_burst_on_postgresql_and_seaweedfs_behind_csrf_protection(tmp_path, mo
         again = cli("check", bucket.upload(curves(tmp_path / "mended", loss=[1]), names[0]), "--direct")
         assert (again.returncode, again.stderr, bucket.verdict(names[0])["status"]) == (0, "", "pass")
     assert not (tmp_path / "home/prefect.db").exists()
+
+
+def test_the_run_form_waits_its_turn_at_a_busy_database(tmp_path):
+    port, root = services.free_port(), curves(tmp_path / "root/t", loss=[1]).parent
+    server, own = services.Prefect(f"http://127.0.0.1:{port}/api"), {"PREFECT_HOME": str(tmp_path / "home")}
+    with serving(root, tmp_path / "serve.log", "--port", port, env=os.environ | own), ThreadPoolExecutor() as threads:
+        path = f"/deployments/{server.deployment('check')['id']}/create_flow_run"
+        with contextlib.closing(sqlite3.connect(tmp_path / "home/prefect.db", timeout=60)) as other_writer:
+            other_writer.execute("BEGIN IMMEDIATE")
+            form = threads.submit(server.post, path, {"parameters": {"trial": "t"}})
+            assert not wait([form], timeout=13).done  # longer than all the pauses between tries
+        assert form.result()["parameters"]["trial"] == "t"
 
 
 def test_a_request_outlives_a_server_that_is_down_and_a_check_without_its_baseline(

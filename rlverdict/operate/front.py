@@ -7,8 +7,10 @@ import json
 import logging
 import random
 import uuid
+from contextvars import ContextVar
 from datetime import datetime
 
+import sqlalchemy
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -17,6 +19,13 @@ from rlverdict.client.notification import COMPLETED
 from rlverdict.errors import StoreError
 
 _TRIES = 8
+_locks_first = ContextVar("locks_first", default=False)
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "before_cursor_execute", retval=True, named=True)
+def _lock_first(statement: str, parameters: object, **_: object) -> tuple[str, object]:
+    """A SQLite transaction that takes the write lock before it reads waits its turn, and is not refused."""
+    return "BEGIN IMMEDIATE" if statement == "BEGIN DEFERRED" and _locks_first.get() else statement, parameters
 
 
 class Front:
@@ -32,6 +41,8 @@ class Front:
         if scope["type"] != "http" or scope["method"] not in ("POST", "PATCH", "DELETE"):
             return await self._app(scope, receive, send)
         body = await Request(scope, receive).body()
+        # The run form reads for so long before it writes that under load every try can lose.
+        _locks_first.set(scope["path"].endswith("/create_flow_run"))
         for number in range(_TRIES):
             reply = await self._reply(scope, body)
             if reply[0]["status"] != 503:
