@@ -30,3 +30,5 @@ def main() -> None:
         )
         print(f"rlverdict: {printable(text)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, RlverdictError) else RlverdictError.exit_code)
+    finally:
+        gc.freeze()  # or Python, as it exits, walks every object in search of cycles

@@ -17,6 +17,7 @@ from rlverdict.evidence.scan import Scan
 from rlverdict.plan.inputs import Unit
 from rlverdict.plan.plan import Plan, make_plan
 from rlverdict.plan.request import Request
+from rlverdict.report import html
 from rlverdict.run import dump, sequence, work
 from rlverdict.run.parent import end_with_parent
 from rlverdict.run.publish import confirm, publish
@@ -54,6 +55,8 @@ class InProcess:
             pool = ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
             futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in units if unit not in futures}
+            if forked and self.write:  # this process would only wait
+                html.compile_templates()
             for unit in units:
                 result = futures[unit].exception() or futures.pop(unit).result()
                 yield msgspec.msgpack.decode(result, type=Scan) if isinstance(result, bytes) else result

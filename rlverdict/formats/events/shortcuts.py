@@ -31,7 +31,7 @@ class IdLists:
     def __init__(self, block_bits: int) -> None:
         self._bits = block_bits
         self._pieces: dict[int, tuple[bytes, BitMap]] = {}
-        self._last = (b"", BitMap())
+        self._last = (memoryview(b""), BitMap())
         self._descents = 0
 
     def read(self, line: bytes, start: int, end: int) -> BitMap | None:
@@ -58,8 +58,7 @@ class IdLists:
         except (msgspec.DecodeError, OverflowError):
             return None
         ids.run_optimize()
-        if end - start < 1 << 20:  # copying a longer list costs more than its pieces do
-            self._last = (line[start:end], ids)
+        self._last = (memoryview(line)[start:end], ids)
         return ids
 
     def _parse(self, line: bytes, start: int, end: int, block: int) -> tuple[bytes, BitMap] | None:
