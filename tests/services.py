@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
@@ -164,6 +165,11 @@ def seaweed(folder):
         process.kill()  # it takes many seconds to stop by itself
 
 
+def postgres_is_hidden():
+    """Root runs it as `nobody`, who cannot enter a folder such as /root."""
+    return os.getuid() == 0 and not all(folder.stat().st_mode & stat.S_IXOTH for folder in Path(INITDB or "/").parents)
+
+
 @contextlib.contextmanager
 def postgres():
     """Yields the URL for Prefect. PostgreSQL refuses to run as root."""
@@ -200,14 +206,23 @@ def completed(**payload):
 
 
 class Prefect:
-    """The HTTP API of a running server."""
+    """The HTTP API of a running server. A stock one answers 503 while SQLite is busy; `serve`'s own must not."""
 
-    def __init__(self, api, headers=None):
+    def __init__(self, api, headers=None, retries=0):
         self.api, self._headers = api, {"Content-Type": "application/json", **(headers or {})}
+        self._retries = retries
 
     def post(self, path, body):
         request = urllib.request.Request(self.api + path, json.dumps(body).encode(), self._headers)
-        return json.loads(urllib.request.urlopen(request, timeout=60).read() or "null")
+        tried = 0
+        while True:
+            try:
+                return json.loads(urllib.request.urlopen(request, timeout=60).read() or "null")
+            except urllib.error.HTTPError as error:
+                if error.code != 503 or tried == self._retries:
+                    raise
+            tried += 1
+            time.sleep(0.2)
 
     def unfinished(self):
         return self.post("/flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": ["RUNNING", "PENDING"]}}}})
@@ -250,7 +265,7 @@ def prefect_server(home):
     api = f"http://127.0.0.1:{port}/api"
     with child(command, environment | {"PREFECT_API_URL": api}, home / "server.log"):
         eventually(lambda: answers(f"{api}/health"))
-        yield Prefect(api)
+        yield Prefect(api, retries=20)
 
 
 @contextlib.contextmanager

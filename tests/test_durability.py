@@ -74,6 +74,7 @@ def test_stops_and_kills_at_random_moments_lose_nothing(bucket, tmp_path, webhoo
 
 
 @pytest.mark.skipif(not (services.WEED and services.INITDB), reason="`make test` installs SeaweedFS and PostgreSQL")
+@pytest.mark.skipif(services.postgres_is_hidden(), reason="PostgreSQL refuses root, and only root can read this copy")
 def test_a_burst_on_postgresql_and_seaweedfs_behind_csrf_protection(tmp_path, monkeypatch):
     port, names = services.free_port(), [f"exp/t{number}" for number in range(6)]
     with services.seaweed(tmp_path) as endpoint, services.postgres() as database:
