@@ -60,6 +60,26 @@ def test_rows_that_were_buffered_or_have_no_bar_take_their_steps_from_elsewhere(
     assert brief(check(trial)) == [("metrics.nonfinite", 120)]
 
 
+@pytest.mark.parametrize(
+    ("steps", "above", "below"),
+    [
+        ([10, 20, 30, 40, 50], [6, 19, 25, 38, 44], [10, 20, 30, 40, 50]),
+        ([10, 20, 30, 40, 50], [6, 15, 24, 33, 42], [10, 20, 30, 40, 50]),
+        ([30, 40, 50], [26, 39, 44], [30, 40, 50]),  # resumed
+        ([1, 15, 30, 45, 50], [0, 8, 23, 41, 46], [1, 15, 30, 45, 50]),
+        ([10, 20, 30, 40], [6, 19, 25, 33], [10, 20, 30, None]),  # cut off
+        ([10, 20, 30, 40], [10, 20, 30, 40], [11, 21, 31, 41]),  # printed without tqdm
+        ([1, 2, 3, 4], [1, 2, 3, 4], [2, 3, 4, 5]),
+    ],
+)
+def test_a_bar_that_lags_behind_fast_steps_does_not_move_the_rows(steps, above, below):
+    text = ""
+    for step, earlier, later in zip(steps, above, below, strict=True):
+        row = {"loss": 1.0, "reward": step / 64, "epoch": step / 100}
+        text += f"{consoles.bar(earlier, 50)}\r   \r{row}\n{consoles.bar(later, 50) if later else ''}"
+    assert points_of(Run([scan("metrics", "train.log", text.encode())])) == [(step, 1.0, step / 64) for step in steps]
+
+
 def test_a_log_that_runs_long_before_its_first_step(trial):
     write(trial / "job.out", "loading\n" * limits.HEAD_BYTES + consoles.log("verl", [(1, math.nan, 0.5)], 1))
     assert rules(check(trial)) == ["metrics.nonfinite"]

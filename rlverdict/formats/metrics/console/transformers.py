@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from itertools import pairwise
+from math import gcd
 from typing import NamedTuple
 
 from rlverdict.formats.metrics.console.dialects import Dialect
@@ -18,6 +19,7 @@ class _Row(NamedTuple):
     line: int
     values: dict[str, float | str]
     bars: dict[int, int]  # by its total, where each bar stood
+    redrawn: dict[int, int]  # and where it was first drawn on the next line
 
     @property
     def is_training(self) -> bool:
@@ -39,6 +41,8 @@ class Transformers(Dialect):
         for bar in BAR.finditer(text if not start else text[:start]) if "%|" in text else ():
             if bar[1].strip() in ("", "Train:") and (int(bar[3]) in self._bars or len(self._bars) < _BARS):
                 self._bars[int(bar[3])] = int(bar[2])
+                if self._waiting and self._waiting[-1].line == line - 1:
+                    self._waiting[-1].redrawn.setdefault(int(bar[3]), int(bar[2]))
         if not text.startswith("{", start) or not is_log_prefix(text[:start]):
             return
         row = whole_dict(text[start:]) or {}
@@ -51,7 +55,7 @@ class Transformers(Dialect):
             self.add(int(step), line, row)
             self.planned = int(planned) if planned.isdecimal() and len(planned) <= 12 else self.planned
         elif isinstance(row.get("epoch"), float):
-            self._waiting.append(_Row(line, row, dict(self._bars)))
+            self._waiting.append(_Row(line, row, dict(self._bars), {}))
 
     def finish(self, stated_plan: int | None) -> None:
         """Number the rows that have waited for it."""
@@ -63,7 +67,7 @@ class Transformers(Dialect):
             self.reached, self.planned = self._bars[total], total
         elif stated_plan and "train_runtime" in self._waiting[-1].values:
             self.reached = self.planned = stated_plan
-        steps = _by_bar(training, total) or _evenly(training, self.reached)
+        steps = _by_redraw(training, total) or _by_bar(training, total) or _evenly(training, self.reached)
         self.guessed, numbered, step = True, iter(steps), 0
         for row in self._waiting:
             step = next(numbered) if row.is_training else step
@@ -77,6 +81,22 @@ class Transformers(Dialect):
             return stated_plan
         places = {total: len({row.bars.get(total) for row in rows}) for total in self._bars if total >= len(rows) / 4}
         return max(places, key=lambda total: (places[total], total), default=None)
+
+
+def _by_redraw(rows: list[_Row], total: int | None) -> list[int] | None:
+    """On fast steps the bar is far behind, but tqdm draws it again, up to date, under a row that it has printed.
+
+    None unless those places are more regular than the ones before the rows. A row may have been printed in another way.
+    """
+    if not total or len(rows) < 3 or not all(total in row.redrawn for row in rows[:-1]):
+        return None
+    before = [row.bars.get(total, 0) for row in rows]
+    after = [row.redrawn[total] for row in rows if total in row.redrawn]
+    # The first and the last step may be logged whatever the interval.
+    loose, interval = (gcd(*(place for place in places if place not in (1, total))) for places in (before, after))
+    if interval <= loose or any(earlier == later for earlier, later in pairwise(after)):
+        return None
+    return [*after, min(after[-1] + interval, total)][: len(rows)]
 
 
 def _by_bar(rows: list[_Row], total: int | None) -> list[int] | None:
