@@ -2,14 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-# An editable install alone would lose to any folder named rlverdict in the working directory, such as a trial's output.
-LINK := mkdir -p $(VENV)/linked && ln -sfn "$(CURDIR)/rlverdict" $(VENV)/linked/rlverdict \
-	&& (cd $(VENV)/linked && pwd > "$$(echo ../lib/python*/site-packages)/rlverdict-linked.pth") \
-	&& $(BIN)/python -m compileall -q rlverdict flows tasks
-# mypy and import-linter read folders, so they get a copy of the package as it is installed.
-STAGED := $(VENV)/staged
-STAGE := rm -rf $(STAGED)/rlverdict && mkdir -p $(STAGED) && cp -Rp rlverdict $(STAGED) \
-	&& cp -Rp flows tasks $(STAGED)/rlverdict && cp -Rp examples $(STAGED)/rlverdict/_examples
 
 .PHONY: install demo test quick properties lint docs bench scorecard fuzz minio services
 
@@ -30,9 +22,8 @@ properties: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(STAGE)
-	cd $(STAGED) && "$(abspath $(BIN))/mypy" --config-file "$(CURDIR)/pyproject.toml" -p rlverdict
-	cd $(STAGED) && "$(abspath $(BIN))/lint-imports" "$(CURDIR)/pyproject.toml"
+	$(BIN)/mypy -p rlverdict
+	$(BIN)/lint-imports
 
 docs: $(VENV)/.installed
 	$(BIN)/rlverdict explain --markdown > docs/rules.md
@@ -67,13 +58,11 @@ $(BIN)/python:
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing rlverdict into $(VENV). The first time takes a few minutes."
 	$(PIP) --editable .
-	$(LINK)
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing rlverdict and its test tools into $(VENV). The first time takes a few minutes."
 	$(PIP) --editable '.[dev]'
-	$(LINK)
 	touch $(VENV)/.installed $@
 
 # It sees the packages of $(VENV), and installs only what is missing there or has another version.

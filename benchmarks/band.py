@@ -5,11 +5,11 @@ python -m benchmarks.band
 
 import numpy as np
 
-from rlverdict.checks import registry
-from rlverdict.checks.rule import Subject
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Block, MetricFile, Scan
-from rlverdict.policy import Policy
+from rlverdict.model.policy import Policy
+from rlverdict.rules import registry
+from rlverdict.rules.rule import Subject
+from rlverdict.trial.run import Run
+from rlverdict.trial.scan import Block, MetricFile, Scan
 
 STEPS = 200
 POLICY = Policy.model_validate({"metrics": {"mode": "band"}})

@@ -7,9 +7,9 @@ import psutil
 
 from benchmarks.events import DEFAULT_RING, write_log
 from benchmarks.timing import direct, seconds, timed
-from rlverdict.live.poll import Poller
-from rlverdict.live.watch import share
-from rlverdict.plan.request import Request
+from rlverdict.pipeline.live.poll import Poller
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.service.watch import share
 
 ROLLOUTS = int(os.environ.get("ROLLOUTS", 250))
 POLLS = 3

@@ -13,14 +13,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from rlverdict.checks import registry
-from rlverdict.checks.combine import combine
-from rlverdict.checks.rule import Subject
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Block
-from rlverdict.plan.plan import make_plan
-from rlverdict.plan.request import Request
-from rlverdict.run import work
+from rlverdict.pipeline import work
+from rlverdict.pipeline.combine import combine
+from rlverdict.pipeline.plan.plan import make_plan
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.rules import registry
+from rlverdict.rules.rule import Subject
+from rlverdict.trial.run import Run
+from rlverdict.trial.scan import Block
 
 
 def until(scan, last):

@@ -7,9 +7,10 @@ from itertools import groupby
 import torch
 
 from benchmarks.timing import seconds
-from rlverdict.plan.plan import make_plan
-from rlverdict.plan.request import Request
-from rlverdict.run import dump, work
+from rlverdict.pipeline import work
+from rlverdict.pipeline.plan.plan import make_plan
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.publish import dump
 
 FILES, ROWS, WIDTH = 48, 128, 16384
 

@@ -13,22 +13,23 @@ from prefect import State, Task, flow, get_client, get_run_logger
 from prefect.futures import PrefectFuture
 from prefect.runtime import deployment, flow_run
 
-from rlverdict.checks.outcome import Outcome
 from rlverdict.client import links, requests
-from rlverdict.errors import RlverdictError, StoreError, UsageError
-from rlverdict.evidence.scan import Scan
 from rlverdict.flows import ending, form, logs, runner
 from rlverdict.flows.tally import tallied
-from rlverdict.plan.inputs import Unit
-from rlverdict.plan.plan import Plan, trial_named
-from rlverdict.plan.request import Request
-from rlverdict.run import dump, sequence, work
+from rlverdict.model.errors import RlverdictError, StoreError, UsageError
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline import sequence, work
+from rlverdict.pipeline.plan.inputs import Unit
+from rlverdict.pipeline.plan.plan import Plan, trial_named
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.publish import dump
+from rlverdict.rules.outcome import Outcome
 from rlverdict.store import locations, store_for
 from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
 from rlverdict.tasks.publish import announce, dump_trajectories, publish_verdict
-from rlverdict.verdict import Verdict
+from rlverdict.trial.scan import Scan
 
 __all__ = ["check_trial"]
 

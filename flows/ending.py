@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from prefect import State
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
-from rlverdict.errors import RlverdictError, UsageError
-from rlverdict.words import printable
+from rlverdict.model.errors import RlverdictError, UsageError
+from rlverdict.model.text import printable
 
 T = TypeVar("T")
 # A plain call raises for any state but a completed one, and programs expect an inconclusive verdict back from it.

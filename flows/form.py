@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rlverdict.errors import UsageError
-from rlverdict.plan.request import Request
+from rlverdict.model.errors import UsageError
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.service.naming import located
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying
-from rlverdict.sweep.naming import located
 
 
 def request_of(

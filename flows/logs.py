@@ -6,11 +6,11 @@ import logging
 
 from prefect import get_run_logger
 
-from rlverdict.errors import RlverdictError
 from rlverdict.flows.ending import NotPassedError
+from rlverdict.model.errors import RlverdictError
+from rlverdict.model.text import printable
+from rlverdict.model.verdict import Verdict
 from rlverdict.report import story
-from rlverdict.verdict import Verdict
-from rlverdict.words import printable
 
 _ENTRIES = 20
 _LEVELS = {"error": logging.ERROR, "gap": logging.WARNING, "warning": logging.WARNING, "waived": logging.WARNING}

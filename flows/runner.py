@@ -7,7 +7,7 @@ from typing import Any
 
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from rlverdict.errors import UsageError
+from rlverdict.model.errors import UsageError
 
 
 def workers() -> int:

@@ -7,18 +7,18 @@ from typing import Any
 from prefect import State, flow, tags
 from prefect.runtime import flow_run
 
-from rlverdict.errors import RlverdictError
 from rlverdict.flows import ending, form
 from rlverdict.flows.check import verdict_of
 from rlverdict.flows.tally import tallied
-from rlverdict.plan.request import Request
+from rlverdict.model.errors import RlverdictError
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.plan.request import Request
 from rlverdict.report.sweep_table import SweepTable
+from rlverdict.service import CONCURRENCY, QUIET_SECONDS, sweep
 from rlverdict.store import locations
-from rlverdict.sweep import CONCURRENCY, QUIET_SECONDS, sweep
 from rlverdict.tasks.fetch import survey
 from rlverdict.tasks.pruning import prune
 from rlverdict.tasks.publish import announce_the_rest, publish_sweep
-from rlverdict.verdict import Verdict
 
 __all__ = ["sweep_store"]
 

@@ -9,18 +9,18 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from rlverdict.errors import RlverdictError, StoreError, UsageError
+from rlverdict.model.errors import RlverdictError, StoreError, UsageError
 
 if TYPE_CHECKING:
     from rlverdict.api import check
-    from rlverdict.verdict import Finding, Verdict
+    from rlverdict.model.verdict import Finding, Verdict
 
 __all__ = ["Finding", "RlverdictError", "StoreError", "UsageError", "Verdict", "__version__", "check"]
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help`, `notify` and the recorder do not pay for polars.
-_HOMES = {"check": "api", "Finding": "verdict", "Verdict": "verdict"}
+_HOMES = {"check": "api", "Finding": "model.verdict", "Verdict": "model.verdict"}
 
 
 def __getattr__(name: str) -> object:

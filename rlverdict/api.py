@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rlverdict.plan.request import Location, Request
-from rlverdict.run import direct
-from rlverdict.verdict import Verdict
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline import direct
+from rlverdict.pipeline.plan.request import Location, Request
 
 
 def check(

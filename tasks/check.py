@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from prefect import task
 
-from rlverdict.evidence.scan import Scan
-from rlverdict.plan.plan import Plan
-from rlverdict.run import work
+from rlverdict.pipeline import work
+from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.tasks.cache import Judged, cached_on
+from rlverdict.trial.scan import Scan
 
 
 @task(name="check", task_run_name="check {assignment.check}", **cached_on("assignment"))

@@ -8,7 +8,7 @@ import time
 
 from prefect.settings import get_current_settings
 
-from rlverdict.errors import UsageError
+from rlverdict.model.errors import UsageError
 from rlverdict.store import locations, store_for
 
 _ENTRY = re.compile(r"rlverdict-[0-9a-f]{32}")

@@ -13,18 +13,19 @@ from prefect.states import Completed
 
 from rlverdict.client import delivery, links
 from rlverdict.client.notification import resource_of
-from rlverdict.errors import RlverdictError
-from rlverdict.evidence.scan import Scan
-from rlverdict.plan.plan import Plan
+from rlverdict.model.errors import RlverdictError
+from rlverdict.model.text import printable
+from rlverdict.pipeline.plan.plan import Plan
+from rlverdict.pipeline.publish import announcing, dump, index
+from rlverdict.pipeline.publish import verdicts as publish
+from rlverdict.pipeline.work import Conclusion
 from rlverdict.report import markdown
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.run import announcing, dump, index, publish
-from rlverdict.run.work import Conclusion
+from rlverdict.service import sweep
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
-from rlverdict.sweep import sweep
 from rlverdict.tasks.retries import on_storage_errors
-from rlverdict.words import printable
+from rlverdict.trial.scan import Scan
 
 
 @task(name="dump", task_run_name="dump trajectories", persist_result=False, **on_storage_errors())

@@ -6,7 +6,7 @@ from typing import Any
 
 from prefect import State
 
-from rlverdict.errors import TransientStoreError
+from rlverdict.model.errors import TransientStoreError
 from rlverdict.store.retry import retry_delays
 
 

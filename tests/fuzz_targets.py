@@ -12,19 +12,19 @@ from unittest import mock
 
 import msgspec
 
-from rlverdict.checks import registry as checks
-from rlverdict.checks.rule import Subject
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence.events import Snapshot
-from rlverdict.evidence.history import Tables
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import Scan
 from rlverdict.formats import candidates as unknown_files
 from rlverdict.formats.events import log as event_log
 from rlverdict.formats.metrics.tfrecord import masked_crc
 from rlverdict.formats.reading import Reading
-from rlverdict.policy import Policy
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.policy import Policy
+from rlverdict.rules import registry as checks
+from rlverdict.rules.rule import Subject
 from rlverdict.store import Blob, Entry
+from rlverdict.trial.event_log import Tables
+from rlverdict.trial.events import Snapshot
+from rlverdict.trial.run import Run
+from rlverdict.trial.scan import Scan
 from tests import builders, consoles, rollouts
 from tests.simulator import Run as Simulated
 

@@ -16,7 +16,7 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rlverdict.operate.children import child, stop
+from rlverdict.serve.children import child, stop
 
 REPOSITORY = Path(__file__).parent.parent
 ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-5f1c9a"

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from rlverdict.client.settings import prefect_defaults
-from rlverdict.plan import policy_file
+from rlverdict.pipeline.plan import policy_file
 from tests.builders import check, cli, command, curves, drop, dump_record, jsonl, rollout_data, rollout_sample, write
 from tests.services import REPOSITORY
 from tests.simulator import Run

@@ -10,7 +10,7 @@ import polars as pl
 import torch
 
 import rlverdict
-from rlverdict.plan import policy_file
+from rlverdict.pipeline.plan import policy_file
 from rlverdict.record import Recorder
 from rlverdict.report.schemas import schema
 from tests.builders import check

@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import rlverdict
 from rlverdict.client import server
-from rlverdict.errors import StoreError, TransientStoreError, WriteConflictError
+from rlverdict.model.errors import StoreError, TransientStoreError, WriteConflictError
 from rlverdict.store import locations, store_for
 from tests.builders import cli, curves, write
 from tests.services import REPOSITORY

@@ -137,8 +137,8 @@ def test_a_sweep_announces_a_verdict_that_no_server_heard_of_and_prunes_the_cach
 
 
 def test_the_runner_says_when_no_sweep_starts_and_makes_up_for_a_dropped_event(prefect, tmp_path, monkeypatch):
-    from rlverdict.operate import flow_runs, runner
-    from rlverdict.operate.service import Service
+    from rlverdict.serve import flow_runs, runner
+    from rlverdict.serve.service import Service
 
     service, said = Service(str(tmp_path), None, 900, 3600, 1, "paused"), []
     for flow in ("check", "sweep"):  # with no schedule and no trigger

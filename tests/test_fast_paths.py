@@ -11,15 +11,15 @@ from scipy.special import stdtrit
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 
-from rlverdict.checks.metrics.student import critical_value
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence.scan import Scan
 from rlverdict.formats import text
 from rlverdict.formats.metrics import tensorboard, tfrecord, wandb
 from rlverdict.formats.metrics.console import sifting
 from rlverdict.formats.metrics.plain_scalars import plain_scalars
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
+from rlverdict.stats.student import critical_value
 from rlverdict.store import Blob
+from rlverdict.trial.scan import Scan
 
 DAMAGE = st.lists(st.tuples(st.integers(0, 9999), st.integers(0, 255)), max_size=1)
 

@@ -6,11 +6,11 @@ import math
 import pytest
 
 import rlverdict
-from rlverdict.evidence import limits
-from rlverdict.evidence.run import Run
-from rlverdict.run import work
+from rlverdict.model import limits
+from rlverdict.pipeline import work
 from rlverdict.trainers.catalogue import trainers
 from rlverdict.trainers.roles import Naming
+from rlverdict.trial.run import Run
 from tests import consoles
 from tests.builders import brief, check, curves, edit_events, jsonl, rollout_data, rollout_sample, rules, scan, write
 from tests.curves import after, board, rows, state

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlverdict.evidence.run import Run
+from rlverdict.trial.run import Run
 from tests import builders
 from tests.builders import batch, check, rollout_sample, rules, saved, scan, write
 from tests.fuzz_targets import framed

@@ -15,7 +15,7 @@ import torch
 from tensorboardX import SummaryWriter
 
 import rlverdict
-from rlverdict.words.settings import flattened
+from rlverdict.model.settings import flattened
 from tests.builders import brief, check, cli, curves, jsonl, rules, saved, write
 from tests.simulator import Run
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from rlverdict.evidence import limits
+from rlverdict.model import limits
 from tests.builders import cli, curves, write
 
 CAP = 1500 * limits.MIB

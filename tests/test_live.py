@@ -16,11 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlverdict
-from rlverdict.live import alarms
-from rlverdict.live.poll import Poller
-from rlverdict.live.watch import Watch
-from rlverdict.plan.request import Request
-from rlverdict.run import direct, progress
+from rlverdict.pipeline import direct, progress
+from rlverdict.pipeline.live import alarms
+from rlverdict.pipeline.live.poll import Poller
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.service.watch import Watch
 from tests.builders import batch, brief, check, cli, command, curves, jsonl, rules, saved, tensorboard, write
 from tests.simulator import Run
 from tests.test_proofs import Loop

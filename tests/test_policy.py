@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import rlverdict
-from rlverdict.checks import registry
+from rlverdict.rules import registry
 from tests.builders import brief, check, curves, rules, write
 from tests.simulator import Run
 

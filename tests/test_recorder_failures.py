@@ -12,7 +12,7 @@ import torch
 from packaging.requirements import Requirement
 
 import rlverdict
-from rlverdict.errors import DeniedError
+from rlverdict.model.errors import DeniedError
 from rlverdict.store import store_for
 from tests.builders import brief, check
 from tests.services import REPOSITORY, eventually

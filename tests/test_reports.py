@@ -6,11 +6,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 import rlverdict
-from rlverdict.checks.outcome import Figures
-from rlverdict.checks.registry import RULES
-from rlverdict.checks.timeline import timeline
+from rlverdict.model.timeline import timeline
 from rlverdict.report import markdown
 from rlverdict.report.schemas import schema
+from rlverdict.rules.outcome import Figures
+from rlverdict.rules.registry import RULES
 from tests.builders import batch, check, cli, curves, saved, write
 from tests.services import REPOSITORY
 from tests.simulator import Run

@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlverdict
-from rlverdict.checks.outcome import Figures
-from rlverdict.evidence import sample_store
 from rlverdict.formats.samples import pickle_walk
 from rlverdict.formats.samples.inert_pickle import Document
 from rlverdict.report import markdown
+from rlverdict.rules.outcome import Figures
+from rlverdict.trial import sample_store
 from tests import rollouts
 from tests.builders import batch, brief, check, cli, curves, jsonl, rules, saved, write
 from tests.rollouts import simulate

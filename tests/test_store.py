@@ -1,9 +1,9 @@
 import pytest
 
 import rlverdict
-from rlverdict.errors import InputsChangedError, TransientStoreError, WriteConflictError
-from rlverdict.plan.inputs import pin
-from rlverdict.policy import Paths
+from rlverdict.model.errors import InputsChangedError, TransientStoreError, WriteConflictError
+from rlverdict.model.policy import Paths
+from rlverdict.pipeline.plan.inputs import pin
 from rlverdict.store import Entry, locations, store_for
 from tests import services
 from tests.builders import cli, curves

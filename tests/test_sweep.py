@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 import pytest
 
 from rlverdict.client import requests
-from rlverdict.plan import discovery
-from rlverdict.plan.request import Request
-from rlverdict.run import direct
+from rlverdict.pipeline import direct
+from rlverdict.pipeline.plan import discovery
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.service import sweep
 from rlverdict.store import Entry
-from rlverdict.sweep import sweep
 from tests.builders import cli, curves, write
 
 

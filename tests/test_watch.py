@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from rlverdict.client import delivery
-from rlverdict.operate.service import Service
-from rlverdict.operate.watcher import Watcher
+from rlverdict.serve.service import Service
+from rlverdict.serve.watcher import Watcher
 from tests.builders import command, curves, jsonl, write
 from tests.services import REPOSITORY, eventually, running
 

@@ -8,8 +8,8 @@ import sys
 import traceback
 
 from rlverdict.cli import streams
-from rlverdict.errors import RlverdictError
-from rlverdict.words import printable
+from rlverdict.model.errors import RlverdictError
+from rlverdict.model.text import printable
 
 
 def main() -> None:

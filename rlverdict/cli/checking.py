@@ -9,17 +9,18 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from rlverdict.cli.meter import meter
-from rlverdict.errors import StoreError
-from rlverdict.plan import discovery
-from rlverdict.plan.outputs import out_of
-from rlverdict.plan.plan import make_plan
-from rlverdict.plan.request import Request
-from rlverdict.run import direct, index
-from rlverdict.run.sequence import UnpublishedError
+from rlverdict.model.errors import StoreError
+from rlverdict.model.phrases import listed
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline import direct
+from rlverdict.pipeline.plan import discovery
+from rlverdict.pipeline.plan.outputs import out_of
+from rlverdict.pipeline.plan.plan import make_plan
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.publish import index
+from rlverdict.pipeline.sequence import UnpublishedError
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
-from rlverdict.verdict import Verdict
-from rlverdict.words import listed
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def checker(without_prefect: bool) -> Iterator[Callable[[Request], Verdict]]:
     if without_prefect:
         yield partial(direct.check, fork=True)
         return
-    from rlverdict.operate.session import session
+    from rlverdict.serve.session import session
 
     with session():
         from rlverdict.flows.check import verdict_of
@@ -95,14 +96,14 @@ def _hints(verdict: Verdict) -> Iterator[str]:
 
 def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool) -> int:
     from rlverdict.report import terminal
-    from rlverdict.sweep import sweep as sweeping
+    from rlverdict.service import sweep as sweeping
 
     root, policy = locations.normal(root), None if policy is None else locations.normal(policy)
     with meter():
         if without_prefect:
             table = sweeping.direct(root, policy, quiet_seconds, partial(direct.check, with_index=False), concurrency)
         else:
-            from rlverdict.operate.session import session
+            from rlverdict.serve.session import session
 
             with session():
                 from rlverdict.flows.sweep import table_of

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from rlverdict import __version__
+from rlverdict.service import CONCURRENCY, QUIET_SECONDS
 from rlverdict.store.retry import retry_delays
-from rlverdict.sweep import CONCURRENCY, QUIET_SECONDS
 
 app = typer.Typer(
     help="One verdict for each RL training run.\n\n"
@@ -59,7 +59,7 @@ def check(
 ) -> None:
     """Check a trial and publish its verdict."""
     from rlverdict.cli import checking
-    from rlverdict.plan.request import Request
+    from rlverdict.pipeline.plan.request import Request
 
     request = Request.of(trial, baseline, policy, out)
     if live:
@@ -95,7 +95,7 @@ def watch(
 ) -> None:
     """Check a running trial again and again, until its first error or its end."""
     from rlverdict.cli import watching
-    from rlverdict.plan.request import Request
+    from rlverdict.pipeline.plan.request import Request
 
     request = Request.of(trial, baseline, policy, out)
     raise typer.Exit(watching.watch(request, interval, quiet_period, on_fail, direct, resumed))
@@ -171,8 +171,8 @@ def serve(
     ] = 1800,
 ) -> None:
     """Check trials as their jobs finish, and on a schedule."""
-    from rlverdict.operate.serve import serve
-    from rlverdict.operate.service import Service
+    from rlverdict.serve.serve import serve
+    from rlverdict.serve.service import Service
     from rlverdict.store.locations import normal
 
     sweeping = (normal(root), policy and normal(policy), interval, quiet_period, concurrency, name)
@@ -193,8 +193,8 @@ def explain(
     markdown: Annotated[bool, typer.Option("--markdown", hidden=True)] = False,
 ) -> None:
     """Say what a rule detects, and what to do about it."""
-    from rlverdict.checks.registry import RULES, rule_named
     from rlverdict.report import terminal
+    from rlverdict.rules.registry import RULES, rule_named
 
     if markdown:
         from rlverdict.report.markdown import rules_page

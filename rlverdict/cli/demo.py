@@ -12,9 +12,9 @@ from pathlib import Path
 from rlverdict import _examples
 from rlverdict._examples import collapse
 from rlverdict.cli.checking import checker, show
-from rlverdict.errors import RlverdictError, UsageError
-from rlverdict.plan.request import Request
-from rlverdict.run import direct
+from rlverdict.model.errors import RlverdictError, UsageError
+from rlverdict.pipeline import direct
+from rlverdict.pipeline.plan.request import Request
 
 _TRAIN = Path(_examples.__file__).with_name("train.py")
 _TRIALS = {"baseline": [], "healthy": [], "faulty": ["--fault", "drop-sample"]}

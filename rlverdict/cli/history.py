@@ -6,15 +6,15 @@ import sys
 
 import msgspec
 
-from rlverdict.errors import UsageError
-from rlverdict.history.experiment import in_order, story_of
-from rlverdict.history.summary import Summary
-from rlverdict.plan.outputs import LIVE, OUT_FOLDER
-from rlverdict.plan.stored import VERDICT_BYTES, parsed
+from rlverdict.model.errors import UsageError
+from rlverdict.model.history.experiment import in_order, story_of
+from rlverdict.model.history.summary import Summary
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.plan.outputs import LIVE, OUT_FOLDER
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES, parsed
 from rlverdict.report import terminal
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying
-from rlverdict.verdict import Verdict
 
 
 def history(location: str, as_json: bool) -> None:

@@ -6,25 +6,26 @@ import os
 import sys
 
 from rlverdict.cli.meter import meter
-from rlverdict.errors import UsageError, WriteConflictError
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import KINDS, Kind
-from rlverdict.plan.plan import Plan, find_tokenizer, make_plan
-from rlverdict.plan.policy_file import FILE_NAME
-from rlverdict.plan.request import Request
+from rlverdict.model.errors import UsageError, WriteConflictError
+from rlverdict.model.phrases import counted
+from rlverdict.model.text import printable
+from rlverdict.model.verdict import EXIT_CODES
+from rlverdict.pipeline import quotes, sequence
+from rlverdict.pipeline.direct import InProcess
+from rlverdict.pipeline.plan.plan import Plan, find_tokenizer, make_plan
+from rlverdict.pipeline.plan.policy_file import FILE_NAME
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.publish import dump as dumping
 from rlverdict.report import terminal
 from rlverdict.report import trace as tracing
 from rlverdict.report.starter import starter_policy
-from rlverdict.run import dump as dumping
-from rlverdict.run import quotes, sequence
-from rlverdict.run.direct import InProcess
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying, until_stable
 from rlverdict.store.view import View
 from rlverdict.trainers.roles import Naming
-from rlverdict.verdict import EXIT_CODES
-from rlverdict.words import counted, printable
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.run import Run
+from rlverdict.trial.scan import KINDS, Kind
 
 
 def _read(request: Request, *kinds: Kind) -> tuple[Plan, Run]:

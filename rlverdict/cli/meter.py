@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rlverdict.run import progress
+from rlverdict.pipeline import progress
 
 
 @contextmanager

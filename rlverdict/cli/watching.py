@@ -10,15 +10,15 @@ from functools import lru_cache
 from rlverdict.cli import checking
 from rlverdict.cli.meter import meter
 from rlverdict.client import server
-from rlverdict.live.poll import Poller
-from rlverdict.live.watch import Watch, run_command, share
-from rlverdict.plan.outputs import out_of
-from rlverdict.plan.request import Request
-from rlverdict.run.sequence import UnpublishedError
+from rlverdict.model.text import printable
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.live.poll import Poller
+from rlverdict.pipeline.plan.outputs import out_of
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.sequence import UnpublishedError
+from rlverdict.service.watch import Watch, run_command, share
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying, until_stable
-from rlverdict.verdict import Verdict
-from rlverdict.words import printable
 
 
 def check_live(request: Request, as_json: bool, without_prefect: bool) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from rlverdict.client import requests, server
-from rlverdict.errors import RlverdictError, UsageError
+from rlverdict.model.errors import RlverdictError, UsageError
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
 

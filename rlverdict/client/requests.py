@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from rlverdict.errors import InputsChangedError, UnreadableError, UsageError
+from rlverdict.model.errors import InputsChangedError, UnreadableError, UsageError
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
 

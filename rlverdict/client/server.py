@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rlverdict.client.settings import is_on, prefect_setting
-from rlverdict.errors import RlverdictError, UsageError
+from rlverdict.model.errors import RlverdictError, UsageError
 
 DEFAULT_API = "http://127.0.0.1:4200/api"
 _PAUSES = (0.2, 0.5, 1, 2)  # seconds, while the server says that it is busy

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rlverdict.errors import UsageError
+from rlverdict.model.errors import UsageError
 
 _ASSIGNMENT = re.compile(r"""(?:export +)?(PREFECT_\w+) *= *(["']?)(.*?)\2(?: +#.*)?""")
 

@@ -6,15 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from rlverdict.errors import InputsChangedError, UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import MetricFile, Scan
 from rlverdict.formats import registry
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import Blob, Entry
 from rlverdict.trainers import names
 from rlverdict.trainers.obvious import is_evaluation
 from rlverdict.trainers.roles import Naming
+from rlverdict.trial.scan import MetricFile, Scan
 
 Open = Callable[[Iterable[Entry]], Iterator[Blob]]
 

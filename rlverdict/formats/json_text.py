@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.words import shorten
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
 
 T = TypeVar("T")
 

@@ -11,12 +11,12 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import Kind, MetricFile, Problem, Scan, Settings
-from rlverdict.evidence.version_records import VersionRecord, pack
 from rlverdict.formats.samples.collector import Collector
-from rlverdict.words.settings import flattened
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.settings import flattened
+from rlverdict.trial.scan import Kind, MetricFile, Problem, Scan, Settings
+from rlverdict.trial.version_records import VersionRecord, pack
 
 T = TypeVar("T")
 _SETTINGS_OF_A_SCAN = 2000

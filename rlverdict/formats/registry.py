@@ -8,13 +8,13 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import KINDS, Kind, ReadFile, Scan
 from rlverdict.formats import text
 from rlverdict.formats.globs import pattern
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
+from rlverdict.trial.scan import KINDS, Kind, ReadFile, Scan
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from itertools import chain
 
 import stringzilla
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _GZIP = b"\x1f\x8b"

@@ -10,7 +10,7 @@ import uuid
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from rlverdict.errors import RlverdictError
+from rlverdict.model.errors import RlverdictError
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying
 

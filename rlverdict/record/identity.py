@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-from rlverdict.words.settings import flattened
+from rlverdict.model.settings import flattened
 
 _PACKAGES = ("torch", "transformers", "trl", "peft", "accelerate", "vllm", "sglang", "flash-attn", "verl", "numpy")
 

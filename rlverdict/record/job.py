@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlverdict.client import server
 from rlverdict.client.notification import notify
-from rlverdict.errors import RlverdictError
+from rlverdict.model.errors import RlverdictError
 from rlverdict.record import checksums, engines, identity
 from rlverdict.record.folder import warn
 from rlverdict.record.log import Log

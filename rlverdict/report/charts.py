@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Plot, Point, Spans
+from rlverdict.model.verdict import Verdict
+from rlverdict.rules.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Plot, Point, Spans
 from rlverdict.trainers import names
-from rlverdict.verdict import Verdict
 
 WIDTH, HEIGHT = 440, 190
 LEFT, RIGHT, TOP, BOTTOM = 56, 428, 20, 166

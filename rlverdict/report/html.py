@@ -14,13 +14,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
-from rlverdict.checks.registry import CHECKS, RULES
-from rlverdict.policy import Policy
+from rlverdict.model.phrases import counted, number, span
+from rlverdict.model.policy import Policy
+from rlverdict.model.text import natural, printable, shorten
+from rlverdict.model.verdict import Finding, Verdict
 from rlverdict.report import charts, story
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.verdict import Finding, Verdict
-from rlverdict.words import counted, natural, number, printable, shorten, span
+from rlverdict.rules.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
+from rlverdict.rules.registry import CHECKS, RULES
 
 _ENTRIES = 300
 _DIFFERENCES = 500

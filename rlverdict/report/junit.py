@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from xml.etree import ElementTree
 
-from rlverdict.checks.timeline import place
+from rlverdict.model.text import printable
+from rlverdict.model.timeline import place
+from rlverdict.model.verdict import Verdict
 from rlverdict.report import story
-from rlverdict.verdict import Verdict
-from rlverdict.words import printable
 
 _ELEMENTS = {"error": "failure", "gap": "error", "warning": "system-out"}
 

@@ -6,12 +6,13 @@ import base64
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from rlverdict.checks.outcome import Figures
-from rlverdict.checks.rule import Rule
+from rlverdict.model.phrases import number
+from rlverdict.model.text import printable
+from rlverdict.model.verdict import Verdict
 from rlverdict.report import charts, html, story
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.verdict import Verdict
-from rlverdict.words import number, printable
+from rlverdict.rules.outcome import Figures
+from rlverdict.rules.rule import Rule
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTRIES, _PLOTS, _DIFFERENCES, _TRIALS = 30, 4, 8, 2000

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
-from rlverdict.checks.registry import RULES
-from rlverdict.errors import UsageError
-from rlverdict.policy import Policy
-from rlverdict.verdict import Verdict
+from rlverdict.model.errors import UsageError
+from rlverdict.model.policy import Policy
+from rlverdict.model.verdict import Verdict
+from rlverdict.rules.registry import RULES
 
 
 def schema(name: str) -> str:

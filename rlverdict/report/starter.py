@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 
-from rlverdict.checks import registry
-from rlverdict.checks.rule import Subject
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.scan import KINDS
-from rlverdict.policy import LATEST_PASSING, Policy
+from rlverdict.model.phrases import counted, listed, number
+from rlverdict.model.policy import LATEST_PASSING, Policy
+from rlverdict.model.text import printable
+from rlverdict.rules import registry
+from rlverdict.rules.rule import Subject
 from rlverdict.trainers import names
-from rlverdict.words import counted, listed, number, printable
+from rlverdict.trial.run import Run
+from rlverdict.trial.scan import KINDS
 
 
 def starter_policy(run: Run) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from rlverdict.checks.rule import Rule
-from rlverdict.checks.timeline import place, timeline
-from rlverdict.history.experiment import Story
-from rlverdict.verdict import CheckSummary, Citation, Finding, Input, Progress, Quote, Verdict
-from rlverdict.words import counted, listed
-from rlverdict.words.settings import Value
+from rlverdict.model.history.experiment import Story
+from rlverdict.model.phrases import counted, listed
+from rlverdict.model.settings import Value
+from rlverdict.model.timeline import place, timeline
+from rlverdict.model.verdict import CheckSummary, Citation, Finding, Input, Progress, Quote, Verdict
+from rlverdict.rules.rule import Rule
 
 # Each state has its own sign, so that none depends on colour.
 SIGNS = {

@@ -10,11 +10,12 @@ from typing import Literal
 
 import msgspec
 
-from rlverdict.errors import RlverdictError
-from rlverdict.history.experiment import Story
-from rlverdict.history.summary import Summary
-from rlverdict.verdict import EXIT_CODES, Status, Verdict
-from rlverdict.words import counted, natural, sentence
+from rlverdict.model.errors import RlverdictError
+from rlverdict.model.history.experiment import Story
+from rlverdict.model.history.summary import Summary
+from rlverdict.model.phrases import counted, sentence
+from rlverdict.model.text import natural
+from rlverdict.model.verdict import EXIT_CODES, Status, Verdict
 
 RowStatus = Literal["broken", "fail", "inconclusive", "pass", "running"]
 _WORST_FIRST: tuple[RowStatus, ...] = ("broken", "fail", "inconclusive", "pass", "running")

@@ -9,14 +9,15 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from rlverdict.checks.rule import Rule
-from rlverdict.history.experiment import Story
-from rlverdict.history.summary import Summary
+from rlverdict.model.history.experiment import Story
+from rlverdict.model.history.summary import Summary
+from rlverdict.model.phrases import listed
+from rlverdict.model.text import printable
+from rlverdict.model.verdict import Verdict
 from rlverdict.report import story
 from rlverdict.report.charts import Scale
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.verdict import Verdict
-from rlverdict.words import listed, printable
+from rlverdict.rules.rule import Rule
 
 _STYLES = {"✗": "red", "?": "yellow", "!": "magenta", "✓": "green", "-": "dim", "·": "dim"}
 _MAIN_ROLES = ("reward", "loss", "grad_norm", "evaluation")

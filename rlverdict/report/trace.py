@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from rlverdict.checks.samples.quoting import facts_of
 from rlverdict.checks.witness.ledger import samples_of
-from rlverdict.evidence.events import HAS_TOKEN, Advantages, Allocation, Snapshot
-from rlverdict.evidence.history import History, Tables, attempt_of
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import SAMPLE_KINDS, Run
-from rlverdict.evidence.sample_store import NO_STEP
-from rlverdict.evidence.samples import sample_name
-from rlverdict.evidence.scan import Excerpt
-from rlverdict.verdict import Citation
-from rlverdict.words import counted, named, number, sentence
+from rlverdict.model.phrases import counted, named, number, sentence
+from rlverdict.model.verdict import Citation
+from rlverdict.trial.event_log import History, Tables, attempt_of
+from rlverdict.trial.events import HAS_TOKEN, Advantages, Allocation, Snapshot
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.run import SAMPLE_KINDS, Run
+from rlverdict.trial.sample_store import NO_STEP
+from rlverdict.trial.samples import sample_name
+from rlverdict.trial.scan import Excerpt
 
 _MOST_OF_A_NAME = 8
 

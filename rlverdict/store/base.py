@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from rlverdict.errors import InputsChangedError, UnreadableError
+from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import locations
 
 ANY_VERSION = "*"

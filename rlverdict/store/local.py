@@ -9,7 +9,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from rlverdict.errors import InputsChangedError, StoreError, TransientStoreError, UnreadableError, WriteConflictError
+from rlverdict.model.errors import (
+    InputsChangedError,
+    StoreError,
+    TransientStoreError,
+    UnreadableError,
+    WriteConflictError,
+)
 from rlverdict.store import links
 from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
 

@@ -6,8 +6,8 @@ import os
 import posixpath
 import re
 
-from rlverdict.errors import UsageError
-from rlverdict.words import printable
+from rlverdict.model.errors import UsageError
+from rlverdict.model.text import printable
 
 OUT_FOLDER = "rlverdict"  # in a trial or a root: where our own files go
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)

@@ -10,7 +10,7 @@ from typing import Any
 
 import fsspec
 
-from rlverdict.errors import (
+from rlverdict.model.errors import (
     DeniedError,
     InputsChangedError,
     StoreError,

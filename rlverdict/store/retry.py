@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from rlverdict.errors import InputsChangedError, TransientStoreError, UsageError
+from rlverdict.model.errors import InputsChangedError, TransientStoreError, UsageError
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -14,13 +14,7 @@ from typing import Any, ClassVar
 
 import s3fs
 
-from rlverdict.errors import (
-    DeniedError,
-    InputsChangedError,
-    TransientStoreError,
-    UsageError,
-    WriteConflictError,
-)
+from rlverdict.model.errors import DeniedError, InputsChangedError, TransientStoreError, UsageError, WriteConflictError
 from rlverdict.store import locations
 from rlverdict.store.base import ANY_VERSION, UNCONDITIONAL, Blob, Entry, Store, bare, is_hidden
 from rlverdict.store.s3_errors import MissingError, UnsupportedError, translate

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from botocore import exceptions as boto
 
-from rlverdict.errors import DeniedError, StoreError, TransientStoreError, WriteConflictError
+from rlverdict.model.errors import DeniedError, StoreError, TransientStoreError, WriteConflictError
 
 _CONFLICTS = ("PreconditionFailed", "412")
 _BUSY = ("RequestTimeout", "SlowDown", "IncompleteBody", "429")

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
 
-from rlverdict.errors import InputsChangedError, UnreadableError
+from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import Entry, locations, store_for
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from rlverdict.policy import Role
+from rlverdict.model.policy import Role
 
 
 class Trainer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

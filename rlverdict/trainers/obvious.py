@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rlverdict.policy import Role
+from rlverdict.model.policy import Role
 
 _EVALUATION = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "benchmark"}
 _SCORES = {"acc", "accuracy", "reward", "score", "pass", "correct", "em", "f1", "success"}

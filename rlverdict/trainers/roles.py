@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from rlverdict.policy import Role
+from rlverdict.model.policy import Role
 from rlverdict.trainers import names
 from rlverdict.trainers.catalogue import Trainer, trainers
 from rlverdict.trainers.obvious import is_evaluation, obvious_role

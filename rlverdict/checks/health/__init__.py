@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rlverdict.checks.health import collapse_rules, facts, progress_rules, recovery_rules, resume_rules, setup_rules
-from rlverdict.checks.rule import Check
+from rlverdict.rules.rule import Check
 
 CHECK = Check(
     name="health",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.symptoms.sign import Sign, Symptom, Weight
-from rlverdict.checks.outcome import Chapter
-from rlverdict.checks.rule import Breach, Result, Rule
-from rlverdict.policy import Role
+from rlverdict.model.policy import Role
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.outcome import Chapter
+from rlverdict.rules.rule import Breach, Result, Rule
 
 _SIGNALS: tuple[Role, ...] = ("reward", "grad_norm")
 

@@ -11,14 +11,14 @@ from rlverdict.checks.health.symptoms.sign import Sign
 from rlverdict.checks.health.symptoms.story import stories
 from rlverdict.checks.health.training import Training, trainings
 from rlverdict.checks.health.trends import trends
-from rlverdict.checks.outcome import Outcome
-from rlverdict.checks.rule import Subject
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.policy import Policy, Role
-from rlverdict.verdict import RoleTaken
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.model.policy import Policy, Role
+from rlverdict.model.verdict import RoleTaken
+from rlverdict.rules.outcome import Outcome
+from rlverdict.rules.rule import Subject
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.run import METRIC_KINDS, Run
 
 _INCIDENTS = 500
 _ROLES = 200

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from rlverdict.evidence.events import Allocation, Event, Reconfigure, StepEnd
-from rlverdict.evidence.history import History, attempt_of
-from rlverdict.evidence.jobs import Restart
-from rlverdict.evidence.run import Run
-from rlverdict.verdict import Incident
-from rlverdict.words import named
+from rlverdict.model.phrases import named
+from rlverdict.model.verdict import Incident
+from rlverdict.trial.event_log import History, attempt_of
+from rlverdict.trial.events import Allocation, Event, Reconfigure, StepEnd
+from rlverdict.trial.jobs import Restart
+from rlverdict.trial.run import Run
 
 
 def incidents(run: Run) -> list[Incident]:

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlverdict.checks import inputs
-from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.evidence import progress
-from rlverdict.evidence.curves import Curve
-from rlverdict.evidence.events import JobFinish, JobStart
-from rlverdict.evidence.metric_holes import steps_of
-from rlverdict.evidence.run import METRIC_KINDS
-from rlverdict.policy import Role
-from rlverdict.words import counted, listed
+from rlverdict.model.phrases import counted, listed
+from rlverdict.model.policy import Role
+from rlverdict.rules import inputs
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.trial import progress
+from rlverdict.trial.curves import Curve
+from rlverdict.trial.events import JobFinish, JobStart
+from rlverdict.trial.metric_holes import steps_of
+from rlverdict.trial.run import METRIC_KINDS
 
 _VITAL: tuple[Role, ...] = ("loss", "grad_norm", "reward", "learning_rate")
 _SILENT_STEPS = 10

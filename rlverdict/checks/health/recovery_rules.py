@@ -6,10 +6,10 @@ from itertools import zip_longest
 
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.incidents import mishaps
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.evidence.events import Reconfigure
-from rlverdict.policy import Expected
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.model.policy import Expected
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.trial.events import Reconfigure
 
 
 @Rule(

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.outcome import Chapter
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.evidence.curves import NO_ROLLOUT, Curve, Floats, Integers
-from rlverdict.verdict import Citation
-from rlverdict.words import apart, counted, span
+from rlverdict.model.phrases import apart, counted, span
+from rlverdict.model.verdict import Citation
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.outcome import Chapter
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.trial.curves import NO_ROLLOUT, Curve, Floats, Integers
 
 
 @Rule(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rlverdict.evidence.curves import Curve, Flags, Floats, Integers
+from rlverdict.trial.curves import Curve, Flags, Floats, Integers
 
 _LARGEST = 1e100  # so that no square overflows
 _MOST_WINDOWS = 2000

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series, final_stretch, noise, standard_error
 from rlverdict.checks.health.training import Training
-from rlverdict.checks.outcome import Chapter
-from rlverdict.checks.rule import Result, Rule
-from rlverdict.evidence.curves import Floats
-from rlverdict.policy import Role
-from rlverdict.words import number
+from rlverdict.model.phrases import number
+from rlverdict.model.policy import Role
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.outcome import Chapter
+from rlverdict.rules.rule import Result, Rule
+from rlverdict.trial.curves import Floats
 
 _EXTREMES: tuple[Role, ...] = ("advantage_max", "advantage_min", "reward_max", "reward_min")
 _RECENT = 10  # points

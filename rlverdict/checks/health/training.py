@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from rlverdict.checks.health.series import Series
-from rlverdict.evidence.curves import Curves
-from rlverdict.policy import Role
+from rlverdict.model.policy import Role
+from rlverdict.trial.curves import Curves
 
 CLEARLY = 6  # standard errors
 _AT_THE_TOP = 0.02  # as a share of the best reward

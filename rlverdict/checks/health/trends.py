@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from rlverdict.evidence.curves import Curves, Floats
-from rlverdict.policy import Role
-from rlverdict.verdict import Trend
+from rlverdict.model.policy import Role
+from rlverdict.model.verdict import Trend
+from rlverdict.trial.curves import Curves, Floats
 
 _ROLES: tuple[Role, ...] = ("reward", "evaluation", "loss", "grad_norm", "entropy", "length")
 _POINTS = 24

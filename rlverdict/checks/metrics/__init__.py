@@ -11,7 +11,7 @@ from rlverdict.checks.metrics import (
     summary,
     value_rules,
 )
-from rlverdict.checks.rule import Check
+from rlverdict.rules.rule import Check
 
 CHECK = Check(
     name="metrics",

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.comparison import Comparison
 from rlverdict.checks.metrics.facts import Compared, Pair
 from rlverdict.checks.metrics.seed_rule import seed_holes
-from rlverdict.checks.rule import Breach, Result, Rule
-from rlverdict.evidence.curves import Curve, Integers
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.metric_holes import steps_of
-from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.verdict import Citation
-from rlverdict.words import apart, counted, listed, named, span
+from rlverdict.model.phrases import apart, counted, listed, named, span
+from rlverdict.model.verdict import Citation
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.rule import Breach, Result, Rule
+from rlverdict.trial.curves import Curve, Integers
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.metric_holes import steps_of
+from rlverdict.trial.run import METRIC_KINDS, Run
 
 
 @Rule(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlverdict.evidence.curves import Curve, Floats, Integers
-from rlverdict.evidence.lazy import pl
-from rlverdict.policy import Metrics
+from rlverdict.model.policy import Metrics
 from rlverdict.trainers import names
+from rlverdict.trial.curves import Curve, Floats, Integers
+from rlverdict.trial.lazy import pl
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.hole_breach import over_rollouts, rollouts_of
 from rlverdict.checks.metrics import band
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.policy import RECENT_PASSING
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.model.policy import RECENT_PASSING
+from rlverdict.rules.over_rollouts import over_rollouts, rollouts_of
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.run import METRIC_KINDS, Run
 
 
 @Rule(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from rlverdict.checks.metrics import band
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, by_step, joined, last_window
-from rlverdict.checks.rule import Subject
-from rlverdict.evidence.curves import Curve, Key
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.policy import Metrics
+from rlverdict.model.policy import Metrics
+from rlverdict.rules.rule import Subject
 from rlverdict.trainers import names
+from rlverdict.trial.curves import Curve, Key
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.run import METRIC_KINDS, Run
 
 _VITAL = ("loss", "other_loss", "preference_loss", "grad_norm", "engine_gap", "reward")
 _OVERDUE = 10  # points of the baseline

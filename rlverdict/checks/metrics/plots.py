@@ -6,10 +6,10 @@ import numpy as np
 
 from rlverdict.checks.metrics.comparison import joined, last_window, values
 from rlverdict.checks.metrics.facts import Compared, Pair
-from rlverdict.checks.outcome import Figures, Plot, Point
-from rlverdict.evidence.curves import NO_ROLLOUT, Curve, Floats, Integers
-from rlverdict.evidence.jobs import Restart
+from rlverdict.rules.outcome import Figures, Plot, Point
 from rlverdict.trainers import names
+from rlverdict.trial.curves import NO_ROLLOUT, Curve, Floats, Integers
+from rlverdict.trial.jobs import Restart
 
 _PLOTTED = (
     "reward", "evaluation", "preference_margin", "loss", "grad_norm", "entropy", "length", "truncation", "kl",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
-from rlverdict.evidence.run import METRIC_KINDS
+from rlverdict.model.phrases import listed
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.trainers import names
-from rlverdict.words import listed
+from rlverdict.trial.run import METRIC_KINDS
 
 
 @Rule(

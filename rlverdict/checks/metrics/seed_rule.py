@@ -6,9 +6,9 @@ import numpy as np
 
 from rlverdict.checks.metrics.comparison import joined, values
 from rlverdict.checks.metrics.facts import Compared, Pair
-from rlverdict.checks.rule import Breach, Result, Rule
-from rlverdict.evidence.holes import Hole
-from rlverdict.words import counted, listed
+from rlverdict.model.phrases import counted, listed
+from rlverdict.rules.rule import Breach, Result, Rule
+from rlverdict.trial.holes import Hole
 
 _SHORTEST = 10  # points
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rlverdict.checks.metrics import plots
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.outcome import Outcome
-from rlverdict.verdict import Difference
-from rlverdict.words import listed
+from rlverdict.model.phrases import listed
+from rlverdict.model.verdict import Difference
+from rlverdict.rules.outcome import Outcome
 
 
 def describe(facts: Compared) -> Outcome:

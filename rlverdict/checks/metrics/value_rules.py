@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlverdict.checks import inputs
-from rlverdict.checks.curve_breach import at_steps
 from rlverdict.checks.metrics.facts import Compared
-from rlverdict.checks.outcome import Chapter
-from rlverdict.checks.rule import Breach, Result, Rule
-from rlverdict.evidence.curves import Curve
-from rlverdict.evidence.run import METRIC_KINDS
+from rlverdict.model.phrases import apart, counted
+from rlverdict.rules import inputs
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.outcome import Chapter
+from rlverdict.rules.rule import Breach, Result, Rule
 from rlverdict.trainers import names
-from rlverdict.words import apart, counted
+from rlverdict.trial.curves import Curve
+from rlverdict.trial.run import METRIC_KINDS
 
 _OF_SOME_SAMPLES = re.compile(r"^(eval_)?rewards_(?!margins|chosen|rejected|accuracies)|terminated_length$")
 _ENOUGH_TO_TELL = 10  # points

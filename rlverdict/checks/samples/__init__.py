@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import Check
 from rlverdict.checks.samples import (
     arithmetic_rules,
     data_rules,
@@ -12,7 +11,8 @@ from rlverdict.checks.samples import (
     summary,
     text_rules,
 )
-from rlverdict.evidence.run import METRIC_KINDS, SAMPLE_KINDS
+from rlverdict.rules.rule import Check
+from rlverdict.trial.run import METRIC_KINDS, SAMPLE_KINDS
 
 CHECK = Check(
     name="samples",

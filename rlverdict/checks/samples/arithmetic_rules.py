@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.samples import sample_name
-from rlverdict.words import counted, listed
+from rlverdict.model.phrases import counted, listed
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.samples import sample_name
 
 _PLACES = {"on_padding": "padding", "on_prompt": "the prompt", "on_tools": "text that the engine did not generate"}
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Result, Rule
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.evidence.lazy import pl
-from rlverdict.verdict import Citation
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.model.verdict import Citation
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Result, Rule
+from rlverdict.trial.lazy import pl
 
 _FEWEST_PROMPTS = 8  # with fewer, the text is a template and the problem lies elsewhere, as in an image
 _STEPS_COMPARED = 3

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Result, Rule
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.samples import POSITIONS
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Result, Rule
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.samples import POSITIONS
 
 _LASTING = 3  # steps
 _FEWEST = 4  # samples, for a part of a step to be judged on its own

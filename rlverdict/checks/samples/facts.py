@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rlverdict.checks.rule import Subject
 from rlverdict.checks.samples import marks
-from rlverdict.evidence import jobs
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import Run
+from rlverdict.rules.rule import Subject
+from rlverdict.trial import jobs
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.run import Run
 
 
 @dataclass

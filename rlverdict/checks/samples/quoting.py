@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from rlverdict.checks.rule import Breach
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.evidence import limits
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.sample_store import NO_STEP
-from rlverdict.evidence.samples import PART, sample_name
-from rlverdict.verdict import Citation, Quote
-from rlverdict.words import counted
+from rlverdict.model import limits
+from rlverdict.model.phrases import counted
+from rlverdict.model.verdict import Citation, Quote
+from rlverdict.rules.rule import Breach
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.sample_store import NO_STEP
+from rlverdict.trial.samples import PART, sample_name
 
 _PARTS = 4
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from rlverdict.checks.outcome import Chapter
-from rlverdict.checks.rule import Result, Rule
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.evidence.lazy import pl
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.rules.outcome import Chapter
+from rlverdict.rules.rule import Result, Rule
+from rlverdict.trial.lazy import pl
 
 _FEWEST_PAIRS = 200
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from rlverdict.checks.outcome import Bars, Contrast, Figures, Outcome, Plot
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.engine_rules import gap_by_lag
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.sample_store import NO_STEP
-from rlverdict.evidence.samples import POSITIONS
-from rlverdict.words import counted, listed, named
+from rlverdict.model.phrases import counted, listed, named
+from rlverdict.rules.outcome import Bars, Contrast, Figures, Outcome, Plot
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.sample_store import NO_STEP
+from rlverdict.trial.samples import POSITIONS
 
 _POINTS, _LAGS = 400, 16
 _TURNS = {"gap_first_turn": "first", "gap_later_turns": "after a tool call"}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rlverdict.checks.outcome import Chapter
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
 from rlverdict.checks.samples.stretch import Stretch, stretch
-from rlverdict.evidence.lazy import pl
+from rlverdict.rules.outcome import Chapter
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
+from rlverdict.trial.lazy import pl
 
 _HOW = " It is an error if that holds for most of the last samples, and else a warning."
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import Check
 from rlverdict.checks.versions import facts, record_rules, run_rules
+from rlverdict.rules.rule import Check
 
 CHECK = Check(
     name="versions",

@@ -7,19 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from rlverdict.checks.outcome import Figures, Outcome, Spans
-from rlverdict.checks.rule import Breach, Subject
-from rlverdict.evidence import limits
-from rlverdict.evidence.curves import Curve
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.run import METRIC_KINDS, Run
-from rlverdict.evidence.samples import as_parquet
-from rlverdict.evidence.scan import Kind
-from rlverdict.evidence.version_records import with_default_version
-from rlverdict.policy import Versions
-from rlverdict.verdict import Citation
-from rlverdict.words import counted
+from rlverdict.model import limits
+from rlverdict.model.phrases import counted
+from rlverdict.model.policy import Versions
+from rlverdict.model.verdict import Citation
+from rlverdict.rules.outcome import Figures, Outcome, Spans
+from rlverdict.rules.rule import Breach, Subject
+from rlverdict.trial.curves import Curve
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.run import METRIC_KINDS, Run
+from rlverdict.trial.samples import as_parquet
+from rlverdict.trial.scan import Kind
+from rlverdict.trial.version_records import with_default_version
 
 _KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data")
 _SPANS = 400

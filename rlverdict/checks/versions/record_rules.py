@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Result, Rule
 from rlverdict.checks.versions.facts import Versioned, count, of_samples
-from rlverdict.evidence.lazy import pl
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Result, Rule
+from rlverdict.trial.lazy import pl
 
 
 @Rule(

@@ -6,18 +6,18 @@ from dataclasses import replace
 from itertools import pairwise
 from posixpath import dirname
 
-from rlverdict.checks import inputs
-from rlverdict.checks.curve_breach import at_steps
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.checks.versions.facts import Versioned, count, of_samples
 from rlverdict.checks.versions.record_rules import spanned
-from rlverdict.evidence.history import is_training
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.scan import Kind
-from rlverdict.evidence.version_records import rollout_file
+from rlverdict.model.phrases import counted, named, number, span
+from rlverdict.model.verdict import Citation
+from rlverdict.rules import inputs
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule
 from rlverdict.trainers import names
-from rlverdict.verdict import Citation
-from rlverdict.words import counted, named, number, span
+from rlverdict.trial.event_log import is_training
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.scan import Kind
+from rlverdict.trial.version_records import rollout_file
 
 
 def _can_show_staleness(facts: Versioned) -> bool:

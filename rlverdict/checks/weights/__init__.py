@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import Check
 from rlverdict.checks.weights import comparison_rule, engine_rules, evidence_rules, facts, replica_rules, trainer_rules
+from rlverdict.rules.rule import Check
 
 CHECK = Check(
     name="weights",

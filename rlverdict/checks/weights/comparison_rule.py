@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from rlverdict.checks.rule import Breach, Result, Rule, stretches
 from rlverdict.checks.weights.facts import Checksums
-from rlverdict.evidence.checksums import FROZEN_SYNCS, Weights
-from rlverdict.evidence.events import EngineComparison, Held
-from rlverdict.words import counted, listed
+from rlverdict.model.phrases import counted, listed
+from rlverdict.rules.rule import Breach, Result, Rule, stretches
+from rlverdict.trial.checksums import FROZEN_SYNCS, Weights
+from rlverdict.trial.events import EngineComparison, Held
 
 
 class _Difference(NamedTuple):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from rlverdict.checks.rule import Breach, Result, Rule, stretches
 from rlverdict.checks.weights.facts import Checksums
-from rlverdict.evidence.checksums import FROZEN_SYNCS, Weights
-from rlverdict.evidence.events import EngineSync
-from rlverdict.evidence.run import Run
-from rlverdict.verdict import Citation
-from rlverdict.words import counted, named, span
+from rlverdict.model.phrases import counted, named, span
+from rlverdict.model.verdict import Citation
+from rlverdict.rules.rule import Breach, Result, Rule, stretches
+from rlverdict.trial.checksums import FROZEN_SYNCS, Weights
+from rlverdict.trial.events import EngineSync
+from rlverdict.trial.run import Run
 
 
 def _breach(checksums: Checksums, model: Weights, message: str, syncs: list[EngineSync], *more: Citation) -> Breach:

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from rlverdict.checks.hole_breach import over_rollouts, rollouts_of
-from rlverdict.checks.rule import NOTHING_TO_JUDGE, Breach, Result, Rule, stretches
 from rlverdict.checks.weights.engine_rules import baseline_syncs
 from rlverdict.checks.weights.facts import Checksums
-from rlverdict.evidence.checksums import Weights
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.witness_records import witnessed
-from rlverdict.words import counted, listed
+from rlverdict.model.phrases import counted, listed
+from rlverdict.rules.over_rollouts import over_rollouts, rollouts_of
+from rlverdict.rules.rule import NOTHING_TO_JUDGE, Breach, Result, Rule, stretches
+from rlverdict.trial.checksums import Weights
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.witness_records import witnessed
 
 
 @Rule(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rlverdict.checks.outcome import Outcome
-from rlverdict.checks.rule import Subject
-from rlverdict.evidence.checksums import Weights, weights_of
-from rlverdict.evidence.events import EngineComparison
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.resumes import Resume, resumes
-from rlverdict.evidence.run import Run
+from rlverdict.rules.outcome import Outcome
+from rlverdict.rules.rule import Subject
+from rlverdict.trial.checksums import Weights, weights_of
+from rlverdict.trial.events import EngineComparison
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.resumes import Resume, resumes
+from rlverdict.trial.run import Run
 
 
 @dataclass

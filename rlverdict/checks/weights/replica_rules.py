@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from rlverdict.checks.rule import Breach, Result, Rule, stretches
 from rlverdict.checks.weights.facts import Checksums
-from rlverdict.evidence.checksums import Weights
-from rlverdict.evidence.events import Checksum
-from rlverdict.words import listed, named, span
+from rlverdict.model.phrases import listed, named, span
+from rlverdict.rules.rule import Breach, Result, Rule, stretches
+from rlverdict.trial.checksums import Weights
+from rlverdict.trial.events import Checksum
 
 _PARTS = {"parameters": "parameters", "buffers": "buffers", "optimizer": "optimizer state"}
 

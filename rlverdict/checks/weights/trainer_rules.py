@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import takewhile
 
-from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.checks.weights.facts import Checksums
-from rlverdict.evidence.checksums import Weights
-from rlverdict.evidence.events import NONZERO, Advantages, Checksum, State
-from rlverdict.evidence.resumes import Resume
-from rlverdict.words import listed, span
+from rlverdict.model.phrases import listed, span
+from rlverdict.rules.rule import Breach, Result, Rule
+from rlverdict.trial.checksums import Weights
+from rlverdict.trial.events import NONZERO, Advantages, Checksum, State
+from rlverdict.trial.resumes import Resume
 
 _NEVER = 3  # rollouts with the same weights, if those are all
 _FOR_GOOD = 5  # at the end of a run, and at least a quarter of it

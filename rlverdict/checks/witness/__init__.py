@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.rule import Check
 from rlverdict.checks.witness import advantage_rules, count_rule, evidence_rules, facts, sample_rules
+from rlverdict.rules.rule import Check
 
 CHECK = Check(
     name="witness",

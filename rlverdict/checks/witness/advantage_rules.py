@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.checks.witness.facts import Traces
 from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.checks.witness.replay import flags_of
-from rlverdict.evidence.events import NONFINITE, Advantages
-from rlverdict.evidence.history import Rollout
-from rlverdict.words import named
+from rlverdict.model.phrases import named
+from rlverdict.rules.rule import Breach, Result, Rule
+from rlverdict.trial.event_log import Rollout
+from rlverdict.trial.events import NONFINITE, Advantages
 
 
 @Rule(

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from pyroaring import BitMap
 
-from rlverdict.checks.rule import Breach, Result, Rule, stretches
 from rlverdict.checks.witness.counting import Miscount, Way, arrived_in, miscounts
 from rlverdict.checks.witness.facts import Traces
 from rlverdict.checks.witness.ledger import samples_of
 from rlverdict.checks.witness.replay import Replay, flags_of
-from rlverdict.evidence.events import HAS_TOKEN
-from rlverdict.evidence.logged_metrics import gradient_norms
-from rlverdict.words import counted, named
+from rlverdict.model.phrases import counted, named
+from rlverdict.rules.rule import Breach, Result, Rule, stretches
+from rlverdict.trial.events import HAS_TOKEN
+from rlverdict.trial.logged_metrics import gradient_norms
 
 _PHRASES: dict[Way, str] = {
     "on two ranks": "went through more than one data-parallel rank in one step",

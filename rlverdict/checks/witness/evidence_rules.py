@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from rlverdict.checks.hole_breach import adjoining, over_rollouts, rollouts_of
-from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.checks.witness.facts import Traces
-from rlverdict.evidence.events import RecorderFailure
-from rlverdict.words import listed, named
+from rlverdict.model.phrases import listed, named
+from rlverdict.rules.over_rollouts import adjoining, over_rollouts, rollouts_of
+from rlverdict.rules.rule import Breach, Result, Rule
+from rlverdict.trial.events import RecorderFailure
 
 
 @Rule(

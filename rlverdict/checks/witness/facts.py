@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
-from rlverdict.checks.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Outcome
-from rlverdict.checks.rule import Subject
 from rlverdict.checks.witness.anomaly import Anomaly
 from rlverdict.checks.witness.replay import Context, Replay, replay
-from rlverdict.evidence.events import JobStart
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.lazy import pl
-from rlverdict.evidence.logged_metrics import gradient_norms
-from rlverdict.evidence.run import Run
-from rlverdict.evidence.version_records import rollout_file
-from rlverdict.evidence.witness_records import witnessed
-from rlverdict.words import counted
+from rlverdict.model.phrases import counted
+from rlverdict.rules.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Outcome
+from rlverdict.rules.rule import Subject
+from rlverdict.trial.events import JobStart
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.lazy import pl
+from rlverdict.trial.logged_metrics import gradient_norms
+from rlverdict.trial.run import Run
+from rlverdict.trial.version_records import rollout_file
+from rlverdict.trial.witness_records import witnessed
 
 
 @dataclass

@@ -12,13 +12,13 @@ from pyroaring import BitMap
 
 from rlverdict.checks.witness.anomaly import ABSENCES, Anomaly, Fault, Shown, anomalies
 from rlverdict.checks.witness.ledger import Ledger, ids_of, samples_of
-from rlverdict.evidence.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation, Count, JobStart
-from rlverdict.evidence.history import Rollout, Tables
-from rlverdict.evidence.holes import Hole
-from rlverdict.evidence.loss_terms import LossTerms
-from rlverdict.evidence.witness_records import Attempt, Records, Witnessed
-from rlverdict.policy import Witness
-from rlverdict.words import counted, named
+from rlverdict.model.phrases import counted, named
+from rlverdict.model.policy import Witness
+from rlverdict.trial.event_log import Rollout, Tables
+from rlverdict.trial.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation, Count, JobStart
+from rlverdict.trial.holes import Hole
+from rlverdict.trial.loss_terms import LossTerms
+from rlverdict.trial.witness_records import Attempt, Records, Witnessed
 
 
 @dataclass

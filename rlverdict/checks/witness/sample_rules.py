@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 from pyroaring import BitMap64
 
-from rlverdict.checks.rule import Breach, Result, Rule
 from rlverdict.checks.witness.anomaly import ABSENCES, Anomaly, Fault
 from rlverdict.checks.witness.facts import Traces
 from rlverdict.checks.witness.replay import Replay
-from rlverdict.evidence import limits
-from rlverdict.evidence.events import Allocation
-from rlverdict.words import counted, named
+from rlverdict.model import limits
+from rlverdict.model.phrases import counted, named
+from rlverdict.rules.rule import Breach, Result, Rule
+from rlverdict.trial.events import Allocation
 
 _SHIFT = 2**62  # a bitmap holds no negative index
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import yaml
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import TrainerConfig
 from rlverdict.formats import text
 from rlverdict.formats.config import yaml_settings
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
+from rlverdict.trial.scan import TrainerConfig
 
 _STEPS, _STALENESS = "total_train_steps", "max_head_offpolicyness"
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from rlverdict.evidence import limits
 from rlverdict.formats import json_text, text
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
 from rlverdict.store import Blob
 
 _PIN = re.compile(r"(?<![^\r\n])([\w.-]+)==(\S+)")

@@ -10,11 +10,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text
 from rlverdict.formats.config.environment import of_report
 from rlverdict.formats.metrics.console.values import COLOUR, RAY, is_log_prefix
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 
 _DOTTED = re.compile(r"\s*(\w{1,100}) \.{3,} (.{1,2000})")
 _DICT = re.compile(r"\{'(actor_rollout_ref|algorithm|checkpointing|cluster)': \{")

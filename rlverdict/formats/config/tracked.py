@@ -6,10 +6,10 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text
 from rlverdict.formats.config.printed import literal
 from rlverdict.formats.metrics.protobuf import DAMAGE, Fields, as_bytes, double, fields_of, integer, messages, string
+from rlverdict.model.errors import UnreadableError
 
 _WHOLE = {"args": "", "config": "", "hparams": "", "model_config": "model."}  # tags whose text is a JSON object
 _ONE_WORD = re.compile(r"\S{1,80}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import count
 
-from rlverdict.evidence import limits
 from rlverdict.formats import text
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.inert_pickle import Document, Inert
+from rlverdict.model import limits
 from rlverdict.store import Blob
 
 _DEPTH, _VALUES = 4, 5000

@@ -8,11 +8,11 @@ from itertools import count
 
 import yaml
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import text
 from rlverdict.formats.config.printed import literal
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _NODES, _DEPTH = 20_000, 12  # so that aliases cannot multiply

@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import Problem
 from rlverdict.formats import json_text, text
 from rlverdict.formats.config import environment
 from rlverdict.formats.events.records import Reducer
 from rlverdict.formats.events.shortcuts import Shortcuts, without_repeats
 from rlverdict.formats.json_text import NotJsonError
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
+from rlverdict.trial.scan import Problem
 
 SHORT_LINE = 4096  # bytes, up to which the general parser is the quicker
 _START = b'{"timestamp"'

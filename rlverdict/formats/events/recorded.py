@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import msgspec
 from pyroaring import BitMap
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import events as ev
 from rlverdict.formats.events.fields import Count, Hashes, Head, Id, digest
 from rlverdict.formats.json_text import typed
-from rlverdict.words import shorten
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
+from rlverdict.trial import events as ev
 
 _Weight = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
 

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 from pyroaring import BitMap
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import events as ev
 from rlverdict.formats.events import recorded
 from rlverdict.formats.events.fields import Count, Hashes, Head, Id, Index, digest
 from rlverdict.formats.json_text import typed
 from rlverdict.formats.metrics.rows import numbers
-from rlverdict.words import shorten
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
+from rlverdict.trial import events as ev
 
 
 class _Source(msgspec.Struct):

@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Iterable
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats.metrics.rows import nonfinite
-from rlverdict.words import shorten
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
 
 _SPACES = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys(" \u00a0\u202f\u2009'\u2019"))
 _ERROR_VALUES = {"#num!", "#div/0!"}

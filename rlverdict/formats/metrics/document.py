@@ -9,16 +9,16 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import Block, MetricFile
 from rlverdict.formats import json_text, text
 from rlverdict.formats.metrics import json_lines, signs
 from rlverdict.formats.metrics.json_rows import JsonRows, step_key
 from rlverdict.formats.metrics.rows import numbers, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 from rlverdict.trainers.names import is_system
+from rlverdict.trial.scan import Block, MetricFile
 
 _DEPTH = 3
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text, text
 from rlverdict.formats.metrics import signs
 from rlverdict.formats.metrics.json_rows import JsonRows
 from rlverdict.formats.metrics.rows import numbers, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")

@@ -7,10 +7,10 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats.metrics.rows import STEP_COLUMNS, Rows, numbers, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
+from rlverdict.trial.scan import MetricFile
 
 _WRAPPERS = ("data", "metrics", "logs", "log", "scalars", "stats")  # whose name is no part of their metrics'
 _DEPTH = 5

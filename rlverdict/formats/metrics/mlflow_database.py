@@ -9,13 +9,13 @@ from array import array
 from collections import defaultdict
 from contextlib import closing
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import text
 from rlverdict.formats.metrics.rows import Rows, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
 from rlverdict.store import Blob
-from rlverdict.words import shorten
 
 _MAGIC = b"SQLite format 3\0"
 # A view of one of these names could be any query at all.

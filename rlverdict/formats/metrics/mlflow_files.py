@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from array import array
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import text
 from rlverdict.formats.metrics.rows import Rows
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _PATH = re.compile(r"((?:.*/)?[0-9a-f]{32}/|(?:.*?/)??)metrics/(.+)", re.DOTALL)

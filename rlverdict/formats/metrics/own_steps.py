@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from rlverdict.evidence.scan import Block
 from rlverdict.trainers import names
+from rlverdict.trial.scan import Block
 
 Integers = NDArray[np.int64]
 

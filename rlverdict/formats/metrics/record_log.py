@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import text
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _BLOCK, _HEADER_BYTES = 32768, 7

@@ -8,11 +8,11 @@ from array import array
 from collections.abc import Mapping
 from typing import Any
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence.scan import Block, MetricFile
 from rlverdict.formats.metrics.own_steps import on_own_axis
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
 from rlverdict.trainers.names import key as name_key
-from rlverdict.words import shorten
+from rlverdict.trial.scan import Block, MetricFile
 
 STEP_COLUMNS = (  # in order of preference
     "step", "global_step", "_step", "train/global_step", "training/global_step", "trainer/global_step", "train/step",

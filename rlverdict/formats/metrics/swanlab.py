@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from array import array
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats.metrics import record_log
 from rlverdict.formats.metrics.protobuf import DAMAGE, double, fields_of, integer, messages, signed, string
 from rlverdict.formats.metrics.rows import Rows, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _HEADER = b":SWL\xd6\xe1\x02"

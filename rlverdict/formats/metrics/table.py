@@ -9,16 +9,16 @@ from array import array
 from collections.abc import Iterator
 from itertools import islice
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import text
 from rlverdict.formats.metrics import signs
 from rlverdict.formats.metrics.cell_numbers import CellNumbers
 from rlverdict.formats.metrics.rows import ROUNDED_ZERO, STEP_COLUMNS, Rows, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
 from rlverdict.store import Blob
 from rlverdict.trainers.names import key
-from rlverdict.words import shorten
 
 _TITLE_LINES = 1000
 _TITLE_LINES_OF_A_CANDIDATE = 10

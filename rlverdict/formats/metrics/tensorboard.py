@@ -10,7 +10,6 @@ from operator import itemgetter
 
 import numpy as np
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import text
 from rlverdict.formats.config import tracked
 from rlverdict.formats.metrics import tfrecord
@@ -29,6 +28,7 @@ from rlverdict.formats.metrics.protobuf import (
 )
 from rlverdict.formats.metrics.rows import Rows
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _Point = tuple[bytes, int, int, float, float]  # a tag, the index of its frame, a step, a time and a value

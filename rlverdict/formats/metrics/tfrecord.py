@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import google_crc32c
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 
 HEAD, TAIL = 12, 4
 _BATCH_BYTES = 4 * limits.MIB

@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text
 from rlverdict.formats.config import tracked
 from rlverdict.formats.metrics import record_log
@@ -27,6 +26,7 @@ from rlverdict.formats.metrics.protobuf import (
     string,
 )
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _HEADER = b":W&B\xe1\xbe\x00"

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from rlverdict.evidence import layout, samples
-from rlverdict.evidence.scan import Excerpt, Scan
 from rlverdict.formats.samples import text_statistics, token_statistics
 from rlverdict.formats.samples.sample import Array, Origin, Sample
-from rlverdict.words import abridged
+from rlverdict.model.text import abridged
+from rlverdict.trial import layout, samples
+from rlverdict.trial.scan import Excerpt, Scan
 
 _ROWS_IN_A_TABLE = 4096
 _CHARACTERS_IN_A_TABLE = 16 << 20

@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import json_text, text
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import parquet
 from rlverdict.formats.samples.sample import Origin, Sample, as_text, integer, is_evaluation, score, step_in
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _PROMPTS = ("prompt", "prompts")

@@ -15,10 +15,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.pickle_walk import Span, Walked, read_at, walk
 from rlverdict.formats.samples.sample import Array
+from rlverdict.model.errors import UnreadableError
 
 _STORAGES = {
     "Bool": "?",

@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence.version_records import rollout_file
 from rlverdict.formats import json_text
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import parquet, record_lines
 from rlverdict.formats.samples.record_lines import Number, Values, column
 from rlverdict.formats.samples.sample import Origin, Sample, Tokens, as_text, integer
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
+from rlverdict.trial.version_records import rollout_file
 
 
 class _Conversation(msgspec.Struct):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.lazy import pl
 from rlverdict.formats import text
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import shorten
 from rlverdict.store import Blob
-from rlverdict.words import shorten
+from rlverdict.trial.lazy import pl
 
 
 def table(blob: Blob) -> pl.DataFrame:

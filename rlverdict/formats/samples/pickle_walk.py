@@ -10,7 +10,7 @@ import pickle
 import re
 from typing import IO, Literal, NamedTuple
 
-from rlverdict.errors import UnreadableError
+from rlverdict.model.errors import UnreadableError
 
 # Runs of the opcodes that have a fixed size or end in a newline, and claim no memory; all but MARK.
 _HARMLESS = re.compile(

@@ -8,10 +8,10 @@ from typing import Annotated, TypeVar
 import msgspec
 import numpy as np
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats import json_text, text
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples.sample import Array, Origin, Sample
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 T = TypeVar("T")

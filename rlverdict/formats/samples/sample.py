@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import msgspec
 from numpy.typing import NDArray
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence.samples import Source
 from rlverdict.formats.metrics.rows import numbers
+from rlverdict.model.errors import UnreadableError
+from rlverdict.trial.samples import Source
 
 Array = NDArray[Any]
 _EVALUATION = re.compile(r"(^|[/_.-])(evals?|evaluation|val|valid|validation)([/_.-]|$)", re.IGNORECASE)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.inert_pickle import Document, Inert
 from rlverdict.formats.samples.sample import Array, Origin, Sample, Tokens, step_in
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _COLUMNS = ("loss_mask", "rollout_logprobs", "action_log_probs", "advantages")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlverdict.evidence.samples import POSITIONS
 from rlverdict.formats.samples.sample import Array, Tokens
-from rlverdict.words import listed
+from rlverdict.model.phrases import listed
+from rlverdict.trial.samples import POSITIONS
 
 _SHORTEST_INSERT = 4
 

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
-from rlverdict.errors import RlverdictError, UnreadableError
-from rlverdict.evidence import limits
 from rlverdict.formats import text
 from rlverdict.formats.samples.pickle_walk import Walked, read_at, walk
+from rlverdict.model import limits
+from rlverdict.model.errors import RlverdictError, UnreadableError
+from rlverdict.model.text import shorten
 from rlverdict.store import Blob
-from rlverdict.words import shorten
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the sizes of a member's name and extra field
 _IN_MEMORY = 16 * limits.MIB

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from rlverdict.errors import UnreadableError
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.inert_pickle import Document
 from rlverdict.formats.samples.sample import Array, Origin, Sample, Tokens, integer, score
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
 _SLICED = ("rollout_log_probs", "log_probs", "advantages")  # under context parallelism, each rank has a part

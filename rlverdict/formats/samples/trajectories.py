@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from rlverdict.errors import UnreadableError
-from rlverdict.evidence import limits
-from rlverdict.evidence.version_records import VersionRecord
 from rlverdict.formats.reading import Reading
 from rlverdict.formats.samples import pickle_walk, torch_archive
 from rlverdict.formats.samples.sample import Array, Origin, Sample, Tokens
 from rlverdict.formats.samples.version_runs import version_runs
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
+from rlverdict.trial.version_records import VersionRecord
 
 _PER_TOKEN = ("input_ids", "attention_mask", "loss_mask", "versions")
 _PER_SAMPLE = ("rewards", "original_rewards")

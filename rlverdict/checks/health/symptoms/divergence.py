@@ -9,7 +9,7 @@ import numpy as np
 from rlverdict.checks.health.series import Series, noise, onset, standard_error
 from rlverdict.checks.health.symptoms.sign import Sign, Weight, short
 from rlverdict.checks.health.training import Training
-from rlverdict.words import named
+from rlverdict.model.phrases import named
 
 _WINDOW = 10  # steps
 _SHORTEST_RUN = 6  # points

@@ -9,8 +9,8 @@ import numpy as np
 from rlverdict.checks.health.series import Series, final_stretch, onset
 from rlverdict.checks.health.symptoms.sign import Sign, Weight, short
 from rlverdict.checks.health.training import Training
-from rlverdict.evidence.curves import Flags, Floats
-from rlverdict.words import number
+from rlverdict.model.phrases import number
+from rlverdict.trial.curves import Flags, Floats
 
 _SHORT_RUN = 5  # points
 _BY_CHANCE = 1e-3

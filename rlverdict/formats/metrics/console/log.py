@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rlverdict.evidence import limits
-from rlverdict.evidence.scan import MetricFile
 from rlverdict.formats import text
 from rlverdict.formats.config import printed
 from rlverdict.formats.metrics.console.dialects import Areal, Dialect, NemoRl, NumberedDict, Pairs, Verl
@@ -16,7 +14,9 @@ from rlverdict.formats.metrics.console.transformers import Transformers
 from rlverdict.formats.metrics.console.values import COLOUR, RAY
 from rlverdict.formats.metrics.rows import ROUNDED_ZERO
 from rlverdict.formats.reading import Reading
+from rlverdict.model import limits
 from rlverdict.store import Blob
+from rlverdict.trial.scan import MetricFile
 
 _A_ROW = re.compile(
     rb"""step:\d+ - |['"][\w/]*(?:loss|reward)['"]: |Train step \d+/|=== Step \d+/"""

@@ -1,0 +1,49 @@
+"""What a history keeps of one verdict."""
+
+from __future__ import annotations
+
+import msgspec
+
+from rlverdict.model.text import shorten
+from rlverdict.model.verdict import Verdict
+
+_WARNINGS = 3
+
+
+class Curve(msgspec.Struct, frozen=True):
+    metric: str
+    role: str
+    points: list[float | None]
+    level: float | None
+    last_step: int
+
+
+class Summary(msgspec.Struct, frozen=True):
+    name: str
+    status: str  # a verdict's, or "running"
+    time: float  # in seconds since 1970
+    has_own_clock: bool  # else the time is a file's
+    headline: str
+    warnings: list[str]  # the first few rules
+    warning_count: int
+    commit: str | None
+    curves: list[Curve]
+
+    @classmethod
+    def of(cls, name: str, verdict: Verdict) -> Summary:
+        """`name` is its folder's, which may have been renamed since."""
+        settings = verdict.identity.settings
+        commit = next(
+            (str(value) for key, value in settings.items() if key.partition(".")[0] == "commit" and value), None
+        )
+        return cls(
+            name,
+            "running" if verdict.live else verdict.status,
+            verdict.trial.time,
+            verdict.trial.started is not None,
+            shorten(verdict.headline, 400),
+            list(dict.fromkeys(finding.rule for finding in verdict.warnings))[:_WARNINGS],
+            len(verdict.warnings),
+            commit,
+            [Curve(each.metric, each.role, each.points, each.level, each.last_step) for each in verdict.trends],
+        )

@@ -1,0 +1,264 @@
+"""The verdict, as it is stored in verdict.json. Fields may be added, but never changed or removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rlverdict.model.settings import Value
+
+Severity = Literal["error", "gap", "warning"]
+Status = Literal["pass", "fail", "inconclusive"]
+CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
+EXIT_CODES: dict[str, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class Citation(_Model):
+    """A record that a person can open to verify a finding."""
+
+    path: str
+    """Relative to the trial, or to `baseline` where that is set."""
+    line: int | None = None
+    baseline: str | None = None
+
+    def __str__(self) -> str:
+        place = self.path if self.line is None else f"{self.path}:{self.line}"
+        return f"{place} (baseline)" if self.baseline else place
+
+
+class Waived(_Model):
+    """Why a finding does not count."""
+
+    reason: str
+    severity: Severity
+    """What the finding's severity would have been."""
+
+
+class Quote(_Model):
+    """A sample that shows a finding."""
+
+    sample: str
+    """Its name for `rlverdict trace`."""
+    step: int | None = None
+    where: Citation
+    row: int
+    """Its place among the samples of that file, from 0."""
+    facts: str
+    """Its reward, advantage and the like."""
+    prompt: str | None = None
+    completion: str | None = None
+    """Abridged, like the prompt. Both are absent under `[samples] quote = false`."""
+
+
+class Finding(_Model):
+    """One fault, or one hole in the evidence."""
+
+    rule: str
+    severity: Severity
+    step: int | None = None
+    """The first rollout (witness, weights, versions) or step (metrics, health, samples) at which it shows.
+
+    A dump that names no rollout is placed by the newest weight version of its batch.
+    """
+    last_step: int | None = None
+    rollout: int | None = None
+    """The rollout in which `step` falls, where that is known."""
+    count: int = 1
+    """The true number of samples or steps affected."""
+    samples: list[int | str] = Field(default_factory=list)
+    """At most 100, sorted."""
+    cells: list[int] = Field(default_factory=list)
+    metric: str | None = None
+    model: str | None = None
+    message: str
+    evidence: list[Citation] = Field(default_factory=list)
+    quotes: list[Quote] = Field(default_factory=list)
+    """At most three."""
+    waived: Waived | None = None
+    """Set when a waiver of the policy has lowered the finding to a warning."""
+
+
+class CheckSummary(_Model):
+    """What one check looked at."""
+
+    status: CheckStatus
+    coverage: dict[str, int] = Field(default_factory=dict)
+    method: str | None = None
+    notes: list[str] = Field(default_factory=list)
+    """What was excused or left out, and what would turn a skipped check on."""
+    reasons: list[str] = Field(default_factory=list)
+    """Why it is inconclusive."""
+    nothing_to_judge: list[str] = Field(default_factory=list)
+    """The check's rules for which the trial had no evidence."""
+
+
+class Incident(_Model):
+    """Something that the run went through, and that is no fault in itself."""
+
+    kind: Literal["restart", "healing", "crash", "retry"]
+    rollout: int
+    """Or the step, where the evidence names no rollout."""
+    step: int | None = None
+    """Set where `rollout` holds a step."""
+    message: str
+    evidence: list[Citation] = Field(default_factory=list)
+
+
+class RoleTaken(_Model):
+    """What a metric was taken to measure."""
+
+    metric: str
+    role: str
+    by: str
+    """The trainer whose name it is; 'name' if its words gave it away; or 'policy'."""
+
+
+class Input(_Model):
+    """Files of one format that were read, or something that was left aside."""
+
+    format: str
+    paths: list[str]
+    """At most 20."""
+    count: int = 1
+    left_aside: str | None = None
+    """Why it is not the trial's evidence."""
+
+
+class Difference(_Model):
+    """One compared metric, where it is farthest from the baseline."""
+
+    metric: str
+    model: str | None = None
+    points: int
+    disagreeing: int
+    step: int
+    trial: float
+    baseline: float
+    relative: float
+
+
+class Trial(_Model):
+    url: str
+    experiment: str
+    name: str
+    modified: float | None = None
+    """When the newest input was written, in seconds since 1970."""
+    started: float | None = None
+    """When it began, by the clocks inside its artifacts."""
+
+    @property
+    def time(self) -> float:
+        """A file's time is the last resort, as a copy changes it."""
+        return self.started or self.modified or 0.0
+
+
+class Identity(_Model):
+    """How a trial was set up. What looks like a secret is left out."""
+
+    settings: dict[str, Value] = Field(default_factory=dict)
+    """By dotted key. `commit` and `packages.NAME` are the code's."""
+    sources: list[str] = Field(default_factory=list)
+    unread: list[str] = Field(default_factory=list)
+    """Files of settings that could not be read."""
+
+
+class Change(_Model):
+    key: str
+    before: Value
+    after: Value
+
+
+class Trend(_Model):
+    """One of a trial's main curves, small enough for a history of thousands."""
+
+    metric: str
+    role: str
+    points: list[float | None]
+    """Means over up to 24 equal stretches; null where one holds a value that is not finite."""
+    level: float | None
+    """The mean of its last fifth."""
+    last_step: int
+
+
+class Progress(_Model):
+    """How far a running trial has been judged."""
+
+    rollout: int | None = None
+    step: int | None = None
+    pending: list[str] = Field(default_factory=list)
+    """What is written only in part, and is not judged yet."""
+
+    def __str__(self) -> str:
+        places = [f"{name} {at}" for name, at in (("rollout", self.rollout), ("step", self.step)) if at is not None]
+        return f"judged up to {places[0]}" if places else "no step is judged yet"
+
+
+class Verdict(_Model):
+    """Whether a trial can be trusted and, if not, what broke first."""
+
+    schema_version: Literal[1] = 1
+    status: Status
+    trial: Trial
+    checks: dict[str, CheckSummary]
+    findings: list[Finding]
+    """In the order in which they happened."""
+    incidents: list[Incident] = Field(default_factory=list)
+    differences: list[Difference] = Field(default_factory=list)
+    inputs: list[Input] = Field(default_factory=list)
+    trainer: str | None = None
+    """The trainer whose names the metrics have."""
+    roles: list[RoleTaken] = Field(default_factory=list)
+    baselines: list[str] = Field(default_factory=list)
+    baselines_from: Literal["argument", "policy"] | None = None
+    policy: dict[str, Any] = Field(default_factory=dict)
+    """The resolved policy, defaults included."""
+    policy_url: str | None = None
+    fingerprint: str = ""
+    """Of the trial's inputs, the baselines' inputs, the policy and the code."""
+    trial_fingerprint: str = ""
+    """Of the trial's own inputs."""
+    tool_version: str = ""
+    identity: Identity = Field(default_factory=Identity)
+    changes: list[Change] = Field(default_factory=list)
+    """Against the first baseline. Paths and the like come last."""
+    trends: list[Trend] = Field(default_factory=list)
+    live: bool = False
+    """True if the job was still running. Such a verdict is stored as live.json, and is not the last word."""
+    progress: Progress | None = None
+    """Set in a live verdict."""
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "warning"]
+
+    @property
+    def first_cause(self) -> Finding | None:
+        """The earliest of the findings that decide the status."""
+        decisive = "error" if self.status == "fail" else "gap"
+        return next((finding for finding in self.findings if finding.severity == decisive), None)
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a sentence."""
+        if cause := self.first_cause:
+            return cause.message
+        passed = ", ".join(name for name, check in self.checks.items() if check.status == "pass")
+        if any(finding.waived for finding in self.findings):
+            return f"No rule is broken, apart from waived findings. Passed: {passed or 'none'}."
+        return f"No rule is broken{' so far' * self.live} in the checks that had evidence: {passed}."
+
+
+def status_of(findings: Iterable[Finding]) -> Status:
+    """The one merge rule: an error outranks a gap, which outranks a pass."""
+    severities = {finding.severity for finding in findings}
+    return "fail" if "error" in severities else "inconclusive" if "gap" in severities else "pass"

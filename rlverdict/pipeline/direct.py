@@ -1,0 +1,103 @@
+"""The whole check in this process, without Prefect."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import msgspec
+
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline import sequence, work
+from rlverdict.pipeline.parent import end_with_parent
+from rlverdict.pipeline.plan.inputs import Unit
+from rlverdict.pipeline.plan.plan import Plan, make_plan
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.publish import dump
+from rlverdict.pipeline.publish.verdicts import confirm, publish
+from rlverdict.report import html
+from rlverdict.rules.outcome import Outcome
+from rlverdict.store import locations
+from rlverdict.store.retry import retrying
+from rlverdict.trial.run import SharedLogs
+from rlverdict.trial.scan import Scan
+
+_WORTH_FORKING = 32 << 20
+_MOST_READERS = 8
+
+
+def check(request: Request, write: bool = True, fork: bool = False, with_index: bool = True) -> Verdict:
+    return sequence.check(request, InProcess(write, fork, with_index))
+
+
+@dataclass(frozen=True)
+class InProcess:
+    write: bool = True
+    fork: bool = False  # lets large local logs be read on all cores; for a process that runs nothing else
+    with_index: bool = True  # a sweep writes the index once, at its end
+
+    def plan(self, request: Request) -> Plan:
+        return retrying(make_plan, request)
+
+    def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
+        forked = _worth_forking(units) if self.fork else []
+        # Threads only help while waiting for a store; on a local disk they would fight over the interpreter.
+        threads = 4 if any(locations.scheme(unit.folder) for unit in units) else 1
+        with ExitStack() as stack:
+            futures: dict[Unit, Future[Scan] | Future[bytes]] = {}
+            if forked:  # before any thread starts
+                processes = _processes(len(forked))
+                stack.callback(processes.shutdown, cancel_futures=True)
+                futures |= {unit: processes.submit(retrying, _packed, unit) for unit in forked}
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in units if unit not in futures}
+            if forked and self.write:  # this process would only wait
+                html.compile_templates()
+            for unit in units:
+                result = futures[unit].exception() or futures.pop(unit).result()
+                yield msgspec.msgpack.decode(result, type=Scan) if isinstance(result, bytes) else result
+
+    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[Outcome | BaseException]:
+        shared: SharedLogs = {}
+        for call in calls:
+            try:
+                yield work.run_check(*call, shared)
+            except Exception as error:
+                yield error
+
+    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion:
+        return work.conclude(plan, outcomes, read)
+
+    def dump(self, order: dump.Order, scans: list[Scan]) -> None:
+        if self.write:
+            retrying(dump.write, order, scans)
+
+    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None:
+        if self.write:
+            retrying(publish, plan, conclusion, self.with_index)
+        else:
+            retrying(confirm, plan, conclusion)
+
+
+def _packed(unit: Unit) -> bytes:
+    """Pickling many small events would take longer than reading them did."""
+    return msgspec.msgpack.encode(work.scan(unit))
+
+
+def _worth_forking(units: Sequence[Unit]) -> list[Unit]:
+    # These readers use neither polars nor torch, whose thread pools do not survive a fork.
+    able = [unit for unit in units if unit.kind in ("events", "metrics") and not locations.scheme(unit.folder)]
+    return able if sys.platform == "linux" and able[1:] and sum(unit.size for unit in able) > _WORTH_FORKING else []
+
+
+def _processes(units: int) -> Executor:
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    readers = min(units, _MOST_READERS, len(os.sched_getaffinity(0)))
+    return ProcessPoolExecutor(readers, get_context("fork"), end_with_parent, (os.getpid(),))

@@ -1,0 +1,59 @@
+"""Verdicts that are already in the store."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from pydantic import ValidationError
+
+from rlverdict.model import limits
+from rlverdict.model.errors import UnreadableError
+from rlverdict.model.text import natural
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.plan.outputs import OUT_FOLDER
+from rlverdict.store import locations
+from rlverdict.store.view import View
+
+VERDICT_BYTES = 64 * limits.MIB
+
+
+def verdict_url(trial: str) -> str:
+    return locations.join(trial, f"{OUT_FOLDER}/verdict.json")
+
+
+def stored_verdict(url: str, view: View) -> Verdict | None:
+    """None also for a file that is damaged: the trial is then simply checked again."""
+    try:
+        data = view.read(url, VERDICT_BYTES)
+    except UnreadableError:
+        return None
+    return parsed(data) if data else None
+
+
+@lru_cache(maxsize=2048)
+def parsed(data: bytes) -> Verdict | None:
+    try:
+        return Verdict.model_validate_json(data)
+    except ValidationError:
+        return None
+
+
+def order(trial: str, time: float | None) -> tuple[float, list[tuple[int, str]]]:
+    return time or 0.0, natural(trial)
+
+
+def earlier_passing(trial: str, time: float | None, view: View) -> list[str]:
+    """The passing trials of the experiment that ran before this one, the newest first.
+
+    Only earlier ones, so that two trials cannot vouch for each other and a new trial leaves the
+    verdicts of the earlier ones current.
+    """
+    experiment = locations.parent(trial)
+    siblings = [locations.join(experiment, name) for name in view.folders(experiment)] if experiment else []
+    passing = [
+        (order(url, verdict.trial.time), url)
+        for url in siblings
+        if url != trial and (verdict := stored_verdict(verdict_url(url), view)) and verdict.status == "pass"
+    ]
+    own = order(trial, time)
+    return [url for _, url in sorted((each for each in passing if each[0] < own), reverse=True)]

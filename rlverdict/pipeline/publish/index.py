@@ -1,0 +1,115 @@
+"""A root's index. It carries its own rows, so a single check can bring one up to date without reading the others."""
+
+from __future__ import annotations
+
+import base64
+import random
+import re
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from rlverdict.model.errors import StoreError, UnreadableError, WriteConflictError
+from rlverdict.model.history.experiment import Story, in_order, story_of
+from rlverdict.model.verdict import Identity, Verdict
+from rlverdict.pipeline.plan.outputs import OUT_FOLDER
+from rlverdict.pipeline.plan.plan import Plan
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES, stored_verdict, verdict_url
+from rlverdict.report import html
+from rlverdict.report.sweep_table import Row, SweepTable
+from rlverdict.store import locations, store_for
+from rlverdict.store.view import View
+
+_PACKED = re.compile(rb'<footer data-rows="([\w+/=]*)"')
+_LEVELS = 4  # above a trial, where an index is looked for
+_TRIES = 12
+
+
+def url_of(root: str) -> str:
+    return locations.join(root, f"{OUT_FOLDER}/index.html")
+
+
+def root_of(plan: Plan) -> str | None:
+    """The root that was given, else the nearest folder above the trial that has an index."""
+    if plan.out != locations.join(plan.trial.url, OUT_FOLDER):
+        return None
+    folder: str | None = plan.trial.url
+    for _ in range(0 if plan.request.root else _LEVELS):
+        with suppress(StoreError):
+            if (folder := folder and locations.parent(folder)) and store_for(folder).stat(url_of(folder)):
+                return folder
+    return plan.request.root
+
+
+def way_back(root: str | None, trial: str) -> str | None:
+    """From a trial's report."""
+    path = root and locations.relative(trial, root)
+    return "../" * (path.count("/") + 2) + f"{OUT_FOLDER}/index.html" if path else None
+
+
+def publish(table: SweepTable) -> None:
+    """A sweep's rows, but for those that a check has written since the sweep read them."""
+
+    def merged(old: SweepTable | None) -> SweepTable:
+        rows = {row.trial: row for row in table.rows}
+        for row in old.rows if old else ():
+            if row.seen > (rows[row.trial].seen if row.trial in rows and rows[row.trial].checked else table.began):
+                rows[row.trial] = row
+        return SweepTable(table.root, list(rows.values()))
+
+    if table.rows:
+        _rewrite(table.root, merged)
+
+
+def update(root: str | None, trial: str, verdict: Verdict) -> None:
+    """The verdict is stored already, so an index that cannot be written waits for the next sweep."""
+    if not (path := root and locations.relative(trial, root)) or not root:
+        return
+    row = Row.of(path, verdict)
+
+    def with_the_row(old: SweepTable | None) -> SweepTable:
+        rows, stories = (old.rows, old.stories) if old else ([], {})
+        others = {name: story for name, story in stories.items() if name != row.experiment}
+        return SweepTable(root, [*(each for each in rows if each.trial != path), row], others)
+
+    with suppress(StoreError):
+        _rewrite(root, with_the_row, needs_its_rows=True)
+
+
+def _rewrite(root: str, change: Callable[[SweepTable | None], SweepTable], needs_its_rows: bool = False) -> None:
+    store, url = store_for(root), url_of(root)
+    for tries_left in reversed(range(_TRIES)):
+        entry = store.stat(url)
+        old = _unpacked(url) if entry else None
+        if entry and not old and needs_its_rows:  # an earlier release wrote it
+            return None
+        table = change(old)
+        stories = {name: table.stories.get(name) or _story(root, name, rows) for name, rows in table.experiments}
+        table = SweepTable(root, table.rows, stories)
+        packed = base64.b64encode(zlib.compress(msgspec.msgpack.encode(table))).decode()
+        try:
+            return store.write(url, html.index(table, packed).encode(), entry.version if entry else None)
+        except WriteConflictError:
+            if not tries_left:
+                raise
+            time.sleep(random.uniform(0, 0.5))
+    return None
+
+
+def _unpacked(url: str) -> SweepTable | None:
+    with suppress(UnreadableError, ValueError, zlib.error, msgspec.MsgspecError):
+        if packed := _PACKED.search(store_for(url).read(url, VERDICT_BYTES) or b""):
+            content = zlib.decompressobj().decompress(base64.b64decode(packed[1]), VERDICT_BYTES)
+            return msgspec.msgpack.decode(content, type=SweepTable)
+    return None
+
+
+def _story(root: str, experiment: str, rows: list[Row]) -> Story:
+    def identity(name: str) -> Identity | None:
+        verdict = stored_verdict(verdict_url(locations.join(root, f"{experiment}/{name}".lstrip("/"))), View())
+        return verdict.identity if verdict else None
+
+    return story_of(in_order(row.summary for row in rows if row.summary), identity)

@@ -1,0 +1,22 @@
+"""A breach at some steps of a metric."""
+
+from __future__ import annotations
+
+from rlverdict.model.verdict import Citation
+from rlverdict.rules.rule import Breach
+from rlverdict.trial.curves import Curve, Integers
+
+
+def at_steps(curve: Curve, steps: Integers, message: str, *more: Citation, only_warns: bool = False) -> Breach:
+    first = int(steps[0])
+    return Breach(
+        message,
+        [curve.cite(first), *more],
+        step=first,
+        last_step=int(steps[-1]),
+        rollout=curve.rollout_at(first),
+        count=len(steps),
+        metric=curve.name,
+        model=curve.model,
+        only_warns=only_warns,
+    )

@@ -1,0 +1,123 @@
+"""Rules about the input itself, which any check can report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rlverdict.model.phrases import listed
+from rlverdict.rules.outcome import Claim
+from rlverdict.rules.rule import Breach, Rule
+from rlverdict.trial.holes import Hole
+
+NO_EVIDENCE = Rule(
+    "input.no-evidence",
+    "gap",
+    detects="Every check was skipped, or one that the policy requires was.",
+    matters="A trial that nothing was checked in cannot be said to have passed.",
+    causes="The trainer's logging flags are off, the upload is incomplete, or the files are in unusual places.",
+    action="Read each skipped check's note, which names what turns it on. `rlverdict init` lists what was found.",
+    tuning="`[paths]` names other locations; `require` lists the checks that may not be skipped.",
+    fixed=True,
+)
+LIMIT_UNUSED = Rule(
+    "input.limit-unused",
+    "gap",
+    detects=(
+        "A bound, `max_span`, `max_staleness`, `planned_steps` or `min_healings` of the policy was applied to no value."
+    ),
+    matters="You asked for a guarantee that the evidence cannot give.",
+    causes="A misspelled metric name, or a trainer that does not log what the limit is about.",
+    action="Correct the name, turn the logging on, or remove the limit.",
+    live="at the end",
+)
+AMBIGUOUS = Rule(
+    "input.ambiguous",
+    "gap",
+    detects="Metric files give one metric different values at one step, and neither is of a later job than the other.",
+    matters="They are not one run, so that metric is not checked.",
+    causes="Two runs share a trial's folder, or each rank logs its own values, or two metrics are renamed to one.",
+    action="Check each run as its own trial, or name the right files.",
+    tuning="`[paths] metrics`.",
+)
+CHECK_CRASHED = Rule(
+    "input.check-crashed",
+    "gap",
+    detects="A rule, a check or the reader of a file raised an exception. All the others still finish.",
+    matters="What it would have found is unknown.",
+    causes="A bug in rlverdict, or too little memory.",
+    action="Run again with `--direct` and `RLVERDICT_DEBUG=1` for the traceback, and report it.",
+    fixed=True,
+)
+UNREADABLE = Rule(
+    "input.unreadable",
+    "gap",
+    detects=(
+        "A record, file or folder cannot be read, a link leads nowhere, or a file is past a size limit. The"
+        " rest is still checked."
+    ),
+    matters="The fault may be in the part that could not be read.",
+    causes="An interrupted upload, a full disk, two writers on one file, or a file of another kind under a known name.",
+    action="Open the cited line. Upload the file again, or leave it out.",
+    tuning="`[paths]` chooses the files that are read.",
+)
+TORN_RECORD = Rule(
+    "input.torn-record",
+    "warning",
+    detects="An event was cut off: at the end of its file, or with the next event on the same line.",
+    matters="It marks a crash. If the event was needed, the check that misses it reports a gap.",
+    causes="The process was killed while it was writing.",
+    action="Nothing, if you know of the crash. The event after it has been recovered.",
+)
+STARTS_LATE = Rule(
+    "input.starts-late",
+    "warning",
+    detects="The metric files begin later than their logging interval explains.",
+    matters="The verdict covers only the steps that are there, and a fault may lie in those before.",
+    causes="A resume that emptied the log, as verl's file logger does, or an earlier job whose files are elsewhere.",
+    action="Put the earlier jobs' files in the trial's folder.",
+    tuning="Make it a gap under `[rules]` if a trial must be whole to pass.",
+)
+WAIVER_UNUSED = Rule(
+    "input.waiver-unused",
+    "warning",
+    detects="A waiver that applies to this trial matched no finding.",
+    matters="A waiver that has outlived its fault will hide the next one.",
+    causes="The fault was mended, or the finding lies partly outside the waiver's steps.",
+    action="Remove the waiver, or narrow it with `trial`.",
+)
+RULES = (NO_EVIDENCE, LIMIT_UNUSED, AMBIGUOUS, CHECK_CRASHED, UNREADABLE, TORN_RECORD, STARTS_LATE, WAIVER_UNUSED)
+_OF_FILES = {"unreadable": UNREADABLE, "torn": TORN_RECORD, "crashed": CHECK_CRASHED}
+
+
+def unused(limit: str, why: str, metric: str | None = None, excused_by: Sequence[Hole] = ()) -> Breach:
+    message = f"The policy sets {limit}, but {why}, so it was applied to nothing."
+    return Breach(message, metric=metric, excused_by=excused_by)
+
+
+def crash(who: str, cause: str) -> Claim:
+    return CHECK_CRASHED.claim(Breach(f"{who} could not finish ({cause}), so what it would have found is unknown."))
+
+
+def claims(holes: Iterable[Hole]) -> list[Claim]:
+    """Of the holes in files. Those within a log are reported by the check that misses their records."""
+    holes = list(dict.fromkeys(holes))
+    found = [
+        _OF_FILES[hole.what].claim(Breach(hole.why, hole.where, rollout=hole.rollout, count=hole.count, reports=[hole]))
+        for hole in holes
+        if hole.what in _OF_FILES
+    ]
+    ambiguous = [hole for hole in holes if hole.what == "ambiguous"]
+    for baseline in dict.fromkeys(hole.baseline for hole in ambiguous):
+        found.append(AMBIGUOUS.claim(_ambiguity([hole for hole in ambiguous if hole.baseline == baseline])))
+    return found
+
+
+def _ambiguity(holes: list[Hole]) -> Breach:
+    citations = [citation for hole in holes for citation in hole.where]
+    metrics = sorted({hole.why for hole in holes})
+    message = (
+        f"The files {listed(dict.fromkeys(c.path for c in citations))}{' of the baseline' if holes[0].baseline else ''}"
+        f" give {listed(metrics)} different values at one step, so they are not one run and that is not checked."
+        " Name the run's own files under [paths] in the policy."
+    )
+    return Breach(message, citations, count=len(metrics), metric=None if metrics[1:] else metrics[0], reports=holes)

@@ -1,0 +1,40 @@
+"""A breach that reports the holes of some rollouts in a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rlverdict.model.phrases import span
+from rlverdict.rules.rule import Breach
+from rlverdict.trial.holes import Hole
+
+
+def adjoining(holes: Iterable[Hole]) -> list[list[Hole]]:
+    """In groups that each cover an unbroken stretch of rollouts."""
+    groups: list[list[Hole]] = []
+    for hole in sorted(holes, key=lambda hole: hole.rollouts[0]):
+        if groups and hole.rollouts[0] <= groups[-1][-1].rollouts[-1] + 1:
+            groups[-1].append(hole)
+        else:
+            groups.append([hole])
+    return groups
+
+
+def rollouts_of(holes: Sequence[Hole]) -> str:
+    return span("rollout", holes[0].rollouts[0], holes[-1].rollouts[-1])
+
+
+def over_rollouts(holes: Sequence[Hole], message: str, excused_by: Sequence[Hole] = ()) -> Breach:
+    first, last = holes[0].rollouts[0], holes[-1].rollouts[-1]
+    return Breach(
+        message,
+        holes[0].where,
+        step=first,
+        last_step=last,
+        rollout=first,
+        count=last - first + 1,
+        cells={hole.cell for hole in holes if hole.cell is not None},
+        model=holes[0].model,
+        reports=holes,
+        excused_by=excused_by,
+    )

@@ -1,0 +1,210 @@
+"""Giving every finished trial under a root a current verdict."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import msgspec
+
+from rlverdict import __version__
+from rlverdict.client import delivery
+from rlverdict.client.notification import Event
+from rlverdict.model import limits
+from rlverdict.model.errors import RlverdictError, UsageError
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.plan import discovery, policy_file
+from rlverdict.pipeline.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER
+from rlverdict.pipeline.plan.plan import OutsideRootError, make_plan
+from rlverdict.pipeline.plan.probe import holds_evidence
+from rlverdict.pipeline.plan.request import Request
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
+from rlverdict.pipeline.publish import announcing, index
+from rlverdict.report.sweep_table import Row, SweepTable
+from rlverdict.rules.inputs import CHECK_CRASHED
+from rlverdict.store import locations, store_for
+from rlverdict.store.retry import retrying
+from rlverdict.store.view import ListedView, View
+
+_EPILOG_SECONDS = 600
+
+
+class Candidate(msgspec.Struct):
+    request: Request
+    row: Row | None = None  # None while it needs a check
+    time: float | None = None
+    unannounced: Event | None = None  # of a current verdict
+    is_running: bool = False
+    is_declared_finished: bool = False  # by _SUCCESS or a request
+    last_written: float = 0.0  # of any file but rlverdict's own
+    compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
+
+    @property
+    def has_ended(self) -> bool:
+        """Its job said so."""
+        return self.is_declared_finished or bool(self.row and self.row.has_verdict)
+
+
+class Survey(msgspec.Struct):
+    root: str
+    began: float
+    candidates: list[Candidate]
+
+
+def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
+    """Reads the listing, the policies and the stored verdicts, but no artifact."""
+    now = time.time()
+    if (entries := store_for(root).walk(root)) is None:
+        raise UsageError(f"The root {root} does not exist, or is not a folder.")
+    view = ListedView(root, entries)
+    if policy:
+        policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
+    found = {
+        locations.join(root, trial.path): trial for trial in discovery.trials(entries, partial(holds_evidence, root))
+    }
+    view.prefetch([_output(url, name) for url in found for name in ("verdict.json", LIVE, ANNOUNCED)], VERDICT_BYTES)
+    view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
+    candidates = []
+    for url, trial in found.items():
+        request = Request(url, policy=policy, root=root, keep_baselines=True)
+        is_declared = trial.has_success or trial.has_request
+        is_finished = is_declared or now - trial.modified >= quiet_seconds
+        candidate = _assess(request, view) if is_finished else _running(request, trial.modified, view)
+        candidate.is_declared_finished, candidate.last_written = is_declared, trial.modified
+        candidates.append(candidate)
+    # A folder that cannot be listed may hold trials. Within a trial, it is a gap of that trial's.
+    for entry in entries:
+        url = locations.join(root, entry.path)
+        if entry.obstacle and "permission" in entry.obstacle and not any(locations.relative(url, t) for t in found):
+            candidates.append(
+                Candidate(Request(url), Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}."))
+            )
+    return Survey(root, now, candidates)
+
+
+def _output(trial: str, name: str) -> str:
+    return locations.join(trial, f"{OUT_FOLDER}/{name}")
+
+
+def _running(request: Request, last_written: float, view: View) -> Candidate:
+    """A job that sent its completion event, and writes no _SUCCESS, has a verdict before its quiet period is over."""
+    if before := stored_verdict(verdict_url(request.trial), view):
+        assessed = _assess(request, view)
+        if (assessed.row and assessed.row.has_verdict) or _only_logged_on(before, request, last_written, view):
+            return assessed
+    live = stored_verdict(_output(request.trial, LIVE), view)
+    if live and live.live:
+        row = _row(request, live, checked=False)
+    else:
+        row = Row(_path(request), "running", "It has no _SUCCESS file, and changed recently.")
+    return Candidate(request, row, is_running=True)
+
+
+def _only_logged_on(verdict: Verdict, request: Request, last_written: float, view: View) -> bool:
+    """A job's last lines reach its console log after its verdict, and do not make it a running job again."""
+    try:
+        trial = make_plan(request, view, with_baselines=False).trial
+    except RlverdictError:
+        return False
+    return trial.modified == verdict.trial.modified and last_written - (trial.modified or 0) <= _EPILOG_SECONDS
+
+
+def _assess(request: Request, view: View) -> Candidate:
+    before = None
+    try:
+        before = stored_verdict(verdict_url(request.trial), view)
+        if before and any(finding.rule == CHECK_CRASHED.name for finding in before.findings):
+            before = None
+        if before and stored_verdict(_output(request.trial, LIVE), view):  # its report may have replaced the final one
+            before = None
+        if before and not view.has(_output(request.trial, "report.html")):
+            before = None
+        plan = make_plan(request, view)
+    except RlverdictError as error:
+        if isinstance(error, OutsideRootError) and before and _stands(before, request, view):
+            return Candidate(request, _row(request, before, checked=False))
+        # A store that failed may be back by the time that the trial's own check runs.
+        return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
+    candidate = Candidate(request, None, plan.time, compares_with_earlier=plan.policy.follows_earlier_trials)
+    if before and before.fingerprint == plan.fingerprint and not plan.answers:
+        candidate.row, event = (
+            _row(request, before, checked=False),
+            announcing.of_verdict(before, plan.out, request.root),
+        )
+        candidate.unannounced = None if event.id in (announcing.announced(plan.out, view) or ()) else event
+    return candidate
+
+
+def _stands(verdict: Verdict, request: Request, view: View) -> bool:
+    """A verdict against a baseline that a sweep may not read stays until anything else changes."""
+    try:
+        plan = make_plan(Request(request.trial, policy=request.policy, root=request.root), view)
+    except RlverdictError:
+        return False
+    now = (plan.trial.fingerprint, plan.policy.model_dump(mode="json"), __version__)
+    return now == (verdict.trial_fingerprint, verdict.policy, verdict.tool_version)
+
+
+def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: int) -> SweepTable:
+    """Trials that take an earlier one as their baseline are checked in order; all others side by side."""
+    lanes: dict[str | None, list[Candidate]] = defaultdict(list)
+    for candidate in sorted(found.candidates, key=lambda each: order(each.request.trial, each.time)):
+        trial = candidate.request.trial
+        lanes[locations.parent(trial) if candidate.compares_with_earlier else trial].append(candidate)
+
+    def run(lane: list[Candidate]) -> None:
+        earlier_was_checked = False
+        for candidate in lane:
+            request = candidate.request
+            if earlier_was_checked and candidate.row:
+                candidate.row = _assess(request, View()).row
+            if candidate.row is None:
+                earlier_was_checked, candidate.unannounced = True, None
+                try:
+                    candidate.row = _row(request, check(request), checked=True)
+                except Exception as error:
+                    candidate.row = _broken(request, error)
+
+    with ThreadPoolExecutor(concurrency) as pool:
+        list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
+    return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row], began=found.began)
+
+
+def announce_the_rest(found: Survey, api: str) -> None:
+    """The verdicts that were stored without Prefect, or just before a stop."""
+    events = [each.unannounced for each in found.candidates if each.unannounced]
+    delivery.send(api, events)
+    delivery.confirm(api, events)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda event: announcing.remember(locations.join(event.trial, OUT_FOLDER), [event]), events))
+
+
+def as_found(found: Survey) -> SweepTable:
+    """Without checking anything."""
+    waiting = "It has finished, and waits for its check."
+    rows = [each.row or Row(_path(each.request), "running", waiting) for each in found.candidates]
+    return SweepTable(found.root, rows, began=found.began)
+
+
+def direct(
+    root: str, policy: str | None, quiet_seconds: float, check: Callable[[Request], Verdict], concurrency: int
+) -> SweepTable:
+    table = check_all(retrying(survey, root, policy, quiet_seconds), check, concurrency)
+    retrying(index.publish, table)
+    return table
+
+
+def _path(request: Request) -> str:
+    return locations.relative(request.trial, request.root or "") or request.trial
+
+
+def _row(request: Request, verdict: Verdict, checked: bool) -> Row:
+    return Row.of(_path(request), verdict, checked)
+
+
+def _broken(request: Request, error: Exception) -> Row:
+    cause = str(error) if isinstance(error, RlverdictError) else f"{type(error).__name__}: {error}"
+    return Row(_path(request), "broken", cause)

@@ -1,0 +1,40 @@
+"""When a run began and how it was set up, from whatever its files say."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+
+from rlverdict.model import settings
+from rlverdict.model.text import natural
+from rlverdict.model.verdict import Identity
+from rlverdict.trial.scan import Scan
+
+_EARLIEST, _LATEST = 1e9, 1e10  # seconds since 1970
+
+
+def identity_of(scans: Sequence[Scan]) -> Identity:
+    """Of two values the later file's counts, so the last job's."""
+    found = sorted(
+        (each for scan in scans for each in scan.settings if each.values), key=lambda each: natural(each.path)
+    )
+    merged = {key: value for each in found for key, value in each.values.items()}
+    unread = sorted({problem.path for scan in scans for problem in scan.problems if problem.kind == "settings"})
+    return Identity(
+        settings=dict(sorted(islice(merged.items(), settings.MOST))),
+        sources=sorted({each.source for each in found}),
+        unread=unread[:20],
+    )
+
+
+def started(scans: Sequence[Scan]) -> float | None:
+    """A console's clock has no time zone, so it counts only where there is no other."""
+    exact = [
+        *(file.began for scan in scans for file in scan.metric_files),
+        *(e.time for scan in scans for e in scan.events),
+    ]
+    printed = [each.began for scan in scans for each in scan.settings]
+    for times in (exact, printed):
+        if plausible := [time for time in times if time and _EARLIEST < time < _LATEST]:
+            return min(plausible)
+    return None

@@ -1,0 +1,72 @@
+"""How far a run came, and how far its own files say that it was meant to come."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlverdict.model.verdict import Citation
+from rlverdict.trainers import names
+from rlverdict.trial.curves import Curve
+from rlverdict.trial.run import Run
+
+
+class Reached(NamedTuple):
+    step: int
+    where: Citation
+    rollout: int | None
+    unlogged: int  # how many steps more it may have taken without logging one
+
+
+class Planned(NamedTuple):
+    step: int  # the last
+    by: str
+    where: list[Citation]
+    slack: int = 0  # the plan is a number of steps, and the trainer may count from 0
+
+
+def training_curves(run: Run) -> list[Curve]:
+    """The curves on the optimizer's own axis of steps."""
+    curves = [curve for curve in run.curves if not names.key(curve.name).startswith(("ray/", "system"))]
+    if run.curves.from_events:
+        curves = [curve for curve in curves if curve.is_named(["train/*"]) or not curve.from_log]
+    measures = [curve for curve in curves if not names.is_system(curve.name)]
+    return [curve for curve in measures if curve.on_main_axis] or measures or curves
+
+
+def reached(run: Run) -> Reached | None:
+    found = [
+        Reached(file.reached_step, Citation(path=file.path), None, 0)
+        for file in run.metric_files
+        if file.reached_step is not None and run.metric_jobs.is_current(file)
+    ]
+    curves = training_curves(run)
+    if curves:
+        curve = max(curves, key=lambda curve: (curve.steps[-1], -curve.interval))
+        last, interval = (
+            int(curve.steps[-1]),
+            min(each.interval for each in curves if len(each.steps) >= len(curve.steps)),
+        )
+        found.append(Reached(last, curve.cite(last), curve.rollout_at(last), interval - 1))
+    # A trainer's own counter is exact, so it wins a tie.
+    return max(found, key=lambda each: (each.step, -each.unlogged), default=None)
+
+
+def planned(run: Run) -> Planned | None:
+    """By the latest job that states a plan."""
+    stating = [file for file in run.metric_files if file.planned_step or file.planned_steps]
+    if stating:
+        file = max(stating, key=lambda file: (run.metric_jobs.is_current(file), file.reached_step or 0))
+        where = [Citation(path=file.path)]
+        if file.planned_step:
+            return Planned(file.planned_step, "its trainer state" if file.is_checkpoint else file.path, where)
+        return Planned(file.planned_steps or 0, file.path, where, slack=1)
+    for curve in run.curves.in_role("plan"):
+        if len(values := np.unique(curve.finite()[1])) == 1 and len(curve.steps) > 1 and 0 < values[0] < 2**62:
+            return Planned(int(values[0]), f"its column {curve.name}", [curve.cite(curve.steps[-1])], slack=1)
+    if run.config and run.config.total_steps:
+        # AReaL counts from 0, so its last step is one less than the total.
+        from_one = min((curve.steps[0] for curve in training_curves(run)), default=0) == 1
+        return Planned(run.config.total_steps - (not from_one), run.config.path, [Citation(path=run.config.path)])
+    return None

@@ -1,0 +1,98 @@
+"""The result of reading some files. It is what a scan task returns and the cache keeps."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+import msgspec
+
+from rlverdict.model.settings import Value
+from rlverdict.trial.events import AnyEvent
+
+# "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
+Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "settings", "other"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Problem(msgspec.Struct, frozen=True, array_like=True):
+    """A file's first unreadable record, or one torn event."""
+
+    path: str
+    line: int | None
+    cause: str
+    count: int = 1
+    torn: bool = False
+    at_end: bool = False
+    rollout: int | None = None  # of a torn event, where enough of it is left
+    event_type: str | None = None  # likewise
+    crashed: bool = False  # the reader itself raised
+    kind: Kind = "metrics"  # what the file holds, or may hold
+
+
+class Block(msgspec.Struct, array_like=True):
+    """The rows of a metric file that have the same metrics."""
+
+    names: list[str]
+    steps: bytes  # int64
+    lines: bytes  # int64; the record's place where the file has no lines
+    values: bytes  # float64, row after row
+
+
+class MetricFile(msgspec.Struct, array_like=True):
+    path: str
+    blocks: list[Block]
+    has_lines: bool = True
+    reached_step: int | None = None  # a trainer state's own counter, which can be ahead of its log
+    planned_step: int | None = None
+    planned_steps: int | None = None  # how many, where the trainer may count from 0 or from 1
+    began: float | None = None  # by the file's own clock
+    ended: float | None = None
+    is_checkpoint: bool = False  # a trainer state, which repeats all that the checkpoints before it hold
+    is_console: bool = False
+    has_fixed_decimals: bool = False  # so a small value may show as 0
+    guessed_steps: bool = False  # its rows are in order, but name no step
+    run: str = ""  # tells apart the runs of one database
+
+
+class TrainerConfig(msgspec.Struct, array_like=True):
+    path: str
+    total_steps: int | None
+    max_staleness: int | None
+
+
+class Settings(msgspec.Struct, array_like=True):
+    """What a file says of how the run was set up. No check depends on it."""
+
+    path: str
+    source: str
+    values: dict[str, Value]
+    began: float | None = None
+
+
+class ReadFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    kind: Kind
+    format: str
+    left_out: tuple[str, ...] = ()  # its optional fields that are in a form that no rule can use
+
+
+class Excerpt(msgspec.Struct, array_like=True):
+    """The text of one sample."""
+
+    path: str
+    row: int
+    prompt: str | None
+    completion: str | None
+
+
+class Scan(msgspec.Struct):
+    kind: Kind
+    files: list[ReadFile] = []  # without those that turned out to be something else
+    problems: list[Problem] = []
+    events: list[AnyEvent] = []
+    metric_files: list[MetricFile] = []
+    version_records: list[bytes] = []  # tables of evidence/version_records.py
+    samples: list[bytes] = []  # tables of evidence/samples.py
+    excerpts: list[Excerpt] = []  # only of the samples that were asked for
+    configs: list[TrainerConfig] = []
+    settings: list[Settings] = []
