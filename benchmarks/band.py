@@ -5,14 +5,11 @@ python -m benchmarks.band
 
 import numpy as np
 
-from rlverdict.model.policy import Policy
-from rlverdict.rules import registry
-from rlverdict.rules.rule import Subject
 from rlverdict.trial.run import Run
 from rlverdict.trial.scan import Block, MetricFile, Scan
+from tests.builders import applied
 
 STEPS = 200
-POLICY = Policy.model_validate({"metrics": {"mode": "band"}})
 
 
 def simulate(seed, correlation, metrics=10, baselines=5, offset=0.0, growth=1.0):
@@ -40,8 +37,8 @@ def alarm_rate(correlation, shift, trials, **noise):
     for seed in range(trials):
         own, *others = simulate(seed + 10_000, correlation, **noise)
         own[0, -STEPS // 4 :] += shift
-        subject = Subject(_run(own, None), [_run(values, str(n)) for n, values in enumerate(others)], POLICY)
-        findings = [claim.finding for claim in registry.apply(registry.CHECKS["metrics"], subject).claims]
+        baselines = [_run(values, str(n)) for n, values in enumerate(others)]
+        findings = applied("metrics", _run(own, None), baselines, metrics={"mode": "band"}).findings
         alarms += any(not shift or finding.metric == "metric0" for finding in findings)
     return alarms / trials
 

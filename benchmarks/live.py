@@ -7,9 +7,8 @@ import psutil
 
 from benchmarks.events import DEFAULT_RING, write_log
 from benchmarks.timing import direct, seconds, timed
-from rlverdict.pipeline.live.poll import Poller
+from rlverdict.pipeline.live.check import LiveCheck
 from rlverdict.pipeline.plan.request import Request
-from rlverdict.service.watch import share
 
 ROLLOUTS = int(os.environ.get("ROLLOUTS", 250))
 POLLS = 3
@@ -32,7 +31,7 @@ def take_off(path, first):
 def main(scratch):
     size = write_log(trial := scratch / "trial", rollouts=ROLLOUTS, **DEFAULT_RING)
     later = {path: take_off(path, ROLLOUTS - POLLS) for path in trial.glob("events/*")}
-    poller = Poller(Request.of(trial))
+    poller = LiveCheck(Request.of(trial))
     print(f"{size:.1f} GB. The first poll takes {seconds(poller.poll):.1f} s.")
     for number in range(ROLLOUTS - POLLS, ROLLOUTS):
         new = 0
@@ -40,9 +39,9 @@ def main(scratch):
             with path.open("ab") as file:
                 new += file.write(b"".join(lines.get(number, ())))
         before = psutil.Process().io_counters().read_chars
-        taken = seconds(lambda: share(*poller.poll(), None))
+        taken = seconds(lambda: (poller.poll(), poller.share(None)))
         read = psutil.Process().io_counters().read_chars - before
-        verdict = poller.poll()[1].verdict
+        verdict = poller.poll()
         assert (verdict.progress.rollout, [f.rule for f in verdict.findings]) == (number - 1, ["witness.sample-lost"])
         print(f"A poll after {new / 1e6:.0f} MB more takes {taken:.2f} s, and reads {read / new:.3f} times that.")
     print(f"A full check takes {timed(direct(trial, scratch)).seconds:.1f} s on all cores.")

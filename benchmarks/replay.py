@@ -13,14 +13,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from rlverdict.pipeline import work
+from rlverdict.pipeline import read
 from rlverdict.pipeline.combine import combine
 from rlverdict.pipeline.plan.plan import make_plan
 from rlverdict.pipeline.plan.request import Request
-from rlverdict.rules import registry
-from rlverdict.rules.rule import Subject
 from rlverdict.trial.run import Run
 from rlverdict.trial.scan import Block
+from tests.builders import applied
 
 
 def until(scan, last):
@@ -43,13 +42,13 @@ def until(scan, last):
 def replay(folder):
     """The number of looks, the share of the steps after the first alarm, and that alarm."""
     plan = make_plan(Request.of(folder))
-    scans = [work.scan(unit) for unit in plan.trial.of("metrics", "other")]
+    scans = [read.scan(unit) for unit in plan.trial.of("metrics", "other")]
     steps = max((curve.steps for curve in Run(scans).curves if curve.role), key=len).tolist()
     for looks, last in enumerate(steps, 1):
-        subject = Subject(Run([until(scan, last) for scan in scans], is_live=True), [], plan.policy)
-        outcomes = {name: registry.apply(registry.CHECKS[name], subject) for name in ("metrics", "health")}
-        assert not any(outcome.crashed for outcome in outcomes.values()), (folder, last)
-        for finding in combine(outcomes, plan.policy, plan.subject, None, is_live=True)[1]:
+        run = Run([until(scan, last) for scan in scans], is_live=True)
+        results = {name: applied(name, run) for name in ("metrics", "health")}
+        assert not any(result.crashes for result in results.values()), (folder, last)
+        for finding in combine(results, plan.policy, plan.subject, None, is_live=True)[1]:
             if finding.severity == "error":
                 return (
                     looks,

@@ -7,7 +7,7 @@ from itertools import groupby
 import torch
 
 from benchmarks.timing import seconds
-from rlverdict.pipeline import work
+from rlverdict.pipeline import read
 from rlverdict.pipeline.plan.plan import make_plan
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
@@ -52,7 +52,7 @@ def plain_loop(trial, out):
 
 def ours(trial, out):
     plan = make_plan(Request.of(trial, out=out))
-    dump.write(dump.Order.of(plan), [work.scan(unit) for unit in plan.trial.units])
+    dump.write(dump.Order.of(plan), [read.scan(unit) for unit in plan.trial.units])
 
 
 def main(scratch):

@@ -18,12 +18,13 @@ from rlverdict.flows import ending, form, logs, runner
 from rlverdict.flows.tally import tallied
 from rlverdict.model.errors import RlverdictError, StoreError, UsageError
 from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline import sequence, work
+from rlverdict.pipeline import sequence
+from rlverdict.pipeline.conclude import Conclusion, Inventory
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan, trial_named
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
-from rlverdict.rules.outcome import Outcome
+from rlverdict.rules.result import CheckResult
 from rlverdict.store import locations, store_for
 from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
@@ -92,7 +93,7 @@ def check_trial(
     logs.tell(verdict, links.address(report, request.root) or report)
     if caveat := store_for(report).caveat(report):
         get_run_logger().warning("%s", caveat)
-    if verdict.status == "inconclusive" and (deployment.id or ending.reads_the_state.get()):
+    if verdict.status == "inconclusive":
         return ending.undecided(_STATES[verdict.status], verdict.headline, verdict)
     return ending.concluded(_STATES[verdict.status], verdict.headline, verdict, failed=verdict.status == "fail")
 
@@ -100,11 +101,7 @@ def check_trial(
 def verdict_of(request: Request) -> Verdict:
     """Run the flow. Raises only if there is no verdict."""
     arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
-    token = ending.reads_the_state.set(True)
-    try:
-        return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
-    finally:
-        ending.reads_the_state.reset(token)
+    return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
 
 
 def _record(request: Request) -> None:
@@ -115,7 +112,7 @@ def _record(request: Request) -> None:
             requests.record_within(request.root, request.trial, list(request.baselines), asked, flow_run.id)
 
 
-class _Tasks:
+class _Tasks(sequence.Steps):
     """Planning and publishing stay in this process: the policy or `out` may be on its own disk."""
 
     out = ""
@@ -128,17 +125,17 @@ class _Tasks:
     def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
         return _results(scan, Scan, [(unit,) for unit in units], 2 * runner.workers())
 
-    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[Outcome | BaseException]:
+    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[CheckResult | BaseException]:
         for result in _results(run_check, Judged, calls, len(calls)):
-            yield result.outcome() if isinstance(result, Judged) else result
+            yield result.result() if isinstance(result, Judged) else result
 
-    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion:
-        return tallied(combine)(plan, {name: Judged.of(outcome) for name, outcome in outcomes.items()}, read)
+    def conclude(self, plan: Plan, results: Mapping[str, CheckResult], read: Inventory) -> Conclusion:
+        return tallied(combine)(plan, {name: Judged.of(result) for name, result in results.items()}, read)
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None:
         tallied(dump_trajectories)(order, scans)
 
-    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None:
+    def publish(self, plan: Plan, conclusion: Conclusion) -> None:
         tallied(publish_verdict)(plan, conclusion)
         tallied(announce)(plan, conclusion)
 

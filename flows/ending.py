@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from prefect import State
@@ -12,9 +11,6 @@ from rlverdict.model.errors import RlverdictError, UsageError
 from rlverdict.model.text import printable
 
 T = TypeVar("T")
-# A plain call raises for any state but a completed one, and programs expect an inconclusive verdict back from it.
-# It cannot be among the flow's own globals, which Dask and Ray pickle.
-reads_the_state: ContextVar[bool] = ContextVar("reads_the_state", default=False)
 
 
 class NotPassedError(Exception):

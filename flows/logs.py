@@ -10,14 +10,14 @@ from rlverdict.flows.ending import NotPassedError
 from rlverdict.model.errors import RlverdictError
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
-from rlverdict.report import story
+from rlverdict.report import wording
 
 _ENTRIES = 20
 _LEVELS = {"error": logging.ERROR, "gap": logging.WARNING, "warning": logging.WARNING, "waived": logging.WARNING}
 
 
 def tell(verdict: Verdict, report: str) -> None:
-    logger, (entries, cut) = get_run_logger(), story.entries(verdict, _ENTRIES)
+    logger, (entries, cut) = get_run_logger(), wording.entries(verdict, _ENTRIES)
     for entry in entries:
         head = ", ".join(filter(None, (entry.place, entry.label)))
         records = f" ({', '.join(map(str, entry.evidence[:2]))})" if entry.evidence else ""

@@ -14,15 +14,13 @@ from rlverdict.model.errors import RlverdictError
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.service import CONCURRENCY, QUIET_SECONDS, sweep
+from rlverdict.service import CONCURRENCY, QUIET_SECONDS, SERVED_BY, sweep
 from rlverdict.store import locations
 from rlverdict.tasks.fetch import survey
 from rlverdict.tasks.pruning import prune
 from rlverdict.tasks.publish import announce_the_rest, publish_sweep
 
 __all__ = ["sweep_store"]
-
-SERVED_BY = "served-by:"  # the tag by which `serve` finds the runs that it must end after a stop
 
 
 @flow(name="rlverdict-sweep", flow_run_name="sweep", persist_result=False, retries=0)

@@ -13,14 +13,15 @@ from rlverdict.model.errors import RlverdictError, StoreError, UsageError
 
 if TYPE_CHECKING:
     from rlverdict.api import check
-    from rlverdict.model.verdict import Finding, Verdict
+    from rlverdict.model.finding import Finding
+    from rlverdict.model.verdict import Verdict
 
 __all__ = ["Finding", "RlverdictError", "StoreError", "UsageError", "Verdict", "__version__", "check"]
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help`, `notify` and the recorder do not pay for polars.
-_HOMES = {"check": "api", "Finding": "model.verdict", "Verdict": "model.verdict"}
+_HOMES = {"check": "api", "Finding": "model.finding", "Verdict": "model.verdict"}
 
 
 def __getattr__(name: str) -> object:

@@ -16,7 +16,7 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.filesystems import RemoteFileSystem
 from prefect.serializers import Serializer
 
-from rlverdict.rules.outcome import Outcome
+from rlverdict.rules.result import CheckResult
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
 from rlverdict.trial.scan import Scan
@@ -25,16 +25,16 @@ _COMPRESS_BELOW = 16 << 20  # larger results are tables of floats, which are slo
 
 
 class Judged(msgspec.Struct):
-    """An outcome as bytes, which Prefect passes on without walking through every point of its plots."""
+    """An result as bytes, which Prefect passes on without walking through every point of its plots."""
 
     content: bytes
 
     @classmethod
-    def of(cls, outcome: Outcome) -> Judged:
-        return cls(outcome.model_dump_json().encode())
+    def of(cls, result: CheckResult) -> Judged:
+        return cls(result.model_dump_json().encode())
 
-    def outcome(self) -> Outcome:
-        return Outcome.model_validate_json(self.content)
+    def result(self) -> CheckResult:
+        return CheckResult.model_validate_json(self.content)
 
 
 class _Entry(msgspec.Struct):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from prefect import task
 
-from rlverdict.pipeline import work
+from rlverdict.pipeline import read
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan, make_plan
 from rlverdict.pipeline.plan.request import Request
@@ -21,7 +21,7 @@ def pin_inputs(request: Request) -> Plan:
 
 @task(name="scan", task_run_name="scan {unit.label}", **cached_on("unit"), **on_storage_errors())
 def scan(unit: Unit) -> Scan:
-    return work.scan(unit)
+    return read.scan(unit)
 
 
 @task(name="survey", task_run_name="find trials", persist_result=False, **on_storage_errors())

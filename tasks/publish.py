@@ -15,10 +15,10 @@ from rlverdict.client import delivery, links
 from rlverdict.client.notification import resource_of
 from rlverdict.model.errors import RlverdictError
 from rlverdict.model.text import printable
+from rlverdict.pipeline.conclude import Conclusion
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.publish import announcing, dump, index
 from rlverdict.pipeline.publish import verdicts as publish
-from rlverdict.pipeline.work import Conclusion
 from rlverdict.report import markdown
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.service import sweep

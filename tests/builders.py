@@ -8,6 +8,8 @@ import sys
 
 import rlverdict
 from rlverdict.formats import registry
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.check import Subject
 from rlverdict.store import Blob
 
 
@@ -147,3 +149,9 @@ def cli(*arguments, **options):
     done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=400, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def applied(name, trial, baselines=(), **tables):
+    """One check's result on runs that are already read. `tables` are its part of the policy."""
+    found, policy = catalogue().checks[name], catalogue().policy(**tables)
+    return found.apply(Subject(trial, baselines, [getattr(policy, table) for table in found.policy]))

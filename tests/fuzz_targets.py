@@ -17,9 +17,6 @@ from rlverdict.formats.events import log as event_log
 from rlverdict.formats.metrics.tfrecord import masked_crc
 from rlverdict.formats.reading import Reading
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.policy import Policy
-from rlverdict.rules import registry as checks
-from rlverdict.rules.rule import Subject
 from rlverdict.store import Blob, Entry
 from rlverdict.trial.event_log import Tables
 from rlverdict.trial.events import Snapshot
@@ -97,8 +94,7 @@ def candidates(data):
         scan = unknown_files.scan(
             [entry], lambda entries: (Blob(e.path, e.size, iter([data[: e.size]])) for e in entries)
         )
-        subject = Subject(Run([scan]), [], Policy())
-        assert not any(checks.apply(checks.CHECKS[name], subject).crashed for name in ("metrics", "health"))
+        assert not any(builders.applied(name, Run([scan])).crashes for name in ("metrics", "health"))
 
 
 def rollout_data(data):
@@ -107,9 +103,9 @@ def rollout_data(data):
 
 def sample_dumps(data):
     for path in _DUMPS.values():
-        subject = Subject(Run([builders.scan("samples", path, data)]), [], Policy())
-        if subject.trial.samples.tables:
-            assert not checks.apply(checks.CHECKS["samples"], subject).crashed
+        run = Run([builders.scan("samples", path, data)])
+        if run.samples.tables:
+            assert not builders.applied("samples", run).crashes
 
 
 _DUMPS = {

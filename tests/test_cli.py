@@ -88,7 +88,7 @@ def test_init_writes_a_policy_that_notices_evidence_going_missing(trial):
     Run().write(trial)
     assert cli("init", trial).returncode == 0
     text = (trial / "rlverdict.toml").read_text()
-    assert tomllib.loads(text)["require"] == ["witness", "weights", "metrics", "health"]
+    assert tomllib.loads(text)["require"] == ["health", "metrics", "weights", "witness"]
     assert policy_file.parse(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", text), "uncommented").waivers
     assert check(trial).status == "pass"
     assert cli("init", trial).returncode == 2 and (trial / "rlverdict.toml").read_text() == text
@@ -117,7 +117,7 @@ def test_a_closed_pipe_does_not_change_the_exit_code(trial, arguments, code):
 def test_likely_slips_are_pointed_out(trial, baseline):
     curves(trial, loss=[1])
     curves(baseline, loss=[2])
-    assert "seems to hold trials of its own" in cli("check", trial.parent, "--direct").stdout
+    assert "rlverdict sweep" in cli("check", trial.parent, "--direct").stdout
     assert "its own baseline" in cli("check", trial, "--baseline", trial, "--direct").stdout
     write(trial / "rlverdict.toml", 'paths.events = "evnets/*"')
     assert "No file matches evnets/*" in cli("check", trial, "--direct").stdout

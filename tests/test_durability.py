@@ -10,13 +10,15 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from datetime import UTC, datetime
+from datetime import timedelta
 
 import pytest
 
 import rlverdict
 from rlverdict.client import server as api
 from rlverdict.client.notification import notify
+from rlverdict.serve import upkeep
+from rlverdict.serve.service import Service
 from tests import services
 from tests.builders import cli, curves, write
 from tests.services import REPOSITORY, completed, eventually, serving
@@ -136,18 +138,15 @@ def test_a_sweep_announces_a_verdict_that_no_server_heard_of_and_prunes_the_cach
     assert (trial / "rlverdict/announced.json").exists() and [path.exists() for path in cache] == [True, False, True]
 
 
-def test_the_runner_says_when_no_sweep_starts_and_makes_up_for_a_dropped_event(prefect, tmp_path, monkeypatch):
-    from rlverdict.serve import flow_runs, runner
-    from rlverdict.serve.service import Service
-
-    service, said = Service(str(tmp_path), None, 900, 3600, 1, "paused"), []
+def test_upkeep_says_when_no_sweep_starts_and_makes_up_for_a_dropped_event(prefect, tmp_path, monkeypatch):
+    service, said, ids = Service(str(tmp_path), None, 900, 3600, 1, "paused"), [], {}
     for flow in ("check", "sweep"):  # with no schedule and no trigger
-        prefect.post(
-            "/deployments/", {"name": "paused", "flow_id": prefect.post("/flows/", {"name": f"rlverdict-{flow}"})["id"]}
-        )
-    subject = runner.Runner(service, flow_runs.FlowRuns(prefect.api, service), said.append)
-    subject._needs_a_sweep, subject._swept_at = False, datetime.fromtimestamp(time.time() - 2000, UTC)
-    monkeypatch.setattr(runner, "_IDLE_SECONDS", 0)
+        flow_id = prefect.post("/flows/", {"name": f"rlverdict-{flow}"})["id"]
+        ids[flow] = prefect.post("/deployments/", {"name": "paused", "flow_id": flow_id})["id"]
+    subject = upkeep.Upkeep(prefect.api, service, said.append)
+    subject._started -= timedelta(seconds=2000)
+    monkeypatch.setattr(upkeep, "_EVENT_WAITS", timedelta(0))
     prefect.post("/events", [completed(trial=str(tmp_path))])
-    eventually(lambda: subject._audit() or subject._needs_a_sweep)
+    sweeps = {"flow_runs": {"deployment_id": {"any_": [ids["sweep"]]}}}
+    eventually(lambda: subject.round() or prefect.post("/flow_runs/count", sweeps))
     assert len(said) == 1 and "Sweeps are not running" in said[0]

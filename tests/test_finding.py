@@ -7,7 +7,8 @@ import pytest
 
 import rlverdict
 from rlverdict.model import limits
-from rlverdict.pipeline import work
+from rlverdict.pipeline import direct
+from rlverdict.trainers import names
 from rlverdict.trainers.catalogue import trainers
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial.run import Run
@@ -158,8 +159,10 @@ def test_only_a_head_of_what_is_no_evidence_is_fetched(bucket, proxy, trial):
 
 
 def test_a_growing_file_that_is_no_evidence_stops_no_verdict(trial, monkeypatch):
-    monitor, conclude = write(curves(trial, loss=[1]) / "gpu.log", "busy\n"), work.conclude
-    monkeypatch.setattr(work, "conclude", lambda *given: (write(monitor, monitor.read_text() * 2), conclude(*given))[1])
+    monitor, conclude = write(curves(trial, loss=[1]) / "gpu.log", "busy\n"), direct.conclude
+    monkeypatch.setattr(
+        direct, "conclude", lambda *given: (write(monitor, monitor.read_text() * 2), conclude(*given))[1]
+    )
     assert check(trial).status == "pass" and monitor.read_text() == "busy\n" * 2
 
 
@@ -240,3 +243,23 @@ def test_names_that_any_loop_would_choose_are_no_trainers(trial):
     plain = {f"train__{name}": [1, 1] for name in ("reward", "loss", "grad_norm", "lr")}
     assert check(curves(trial, **plain)).trainer is None
     assert check(curves(trial, **plain, train__approx_entropy=[1, 1])).trainer == "NeMo-RL"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_system"),
+    [
+        *((name, False) for name in ("val-core/multimedia_qa/acc/mean@1", "val/time_qa/acc", "eval/memory_bench")),
+        *((name, False) for name in ("rewards/time_penalty/mean", "rewards/sentiment", "env/timeout_rate")),
+        *((name, True) for name in ("timing_s/reward", "time/reward", "reward_time", "eval_runtime", "stepTime")),
+        *((name, True) for name in ("perf/max_memory_allocated_gb", "eval/samples_per_second", "train/time_forward")),
+    ],
+)
+def test_names_are_matched_by_their_words(name, is_system):
+    assert names.is_system(name) == is_system
+
+
+def test_a_glob_may_hold_a_range_and_yaml_a_merge_key(trial):
+    jsonl(trial / "rank1.jsonl", [{"step": 1, "loss": 1}, {"step": 2, "loss": None}])
+    write(trial / "hparams.yaml", "a: &a {lr: 1e-6, at: !!python/tuple [1, 2]}\nb: {<<: *a, n: 8}")
+    verdict = check(trial, policy='paths.metrics = "rank[0-3].jsonl"')
+    assert rules(verdict) == ["metrics.nonfinite"] and verdict.identity.settings["b.lr"] == 1e-6

@@ -82,7 +82,7 @@ def test_every_format_and_way_of_saving_gives_the_same_table(path, data):
         ("metrics.jsonl", '{"step":1.5,"loss":1}', 1, "not a whole number"),
         ("metrics.jsonl", b'{"step":1,"\xff":1}', 1, "not UTF-8"),
         ("metrics.jsonl", json.dumps(ROWS, indent=1), 1, "one JSON array"),
-        ("metrics.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], None, "gzip data is cut off"),
+        ("metrics.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], None, "compressed data is cut off"),
         ("metrics.json", '{\n"loss": {"1": 2,}\n}', 2, "not JSON"),
         ("metrics.json", '{"accuracy": 0.5}', None, "holds no steps"),
     ],

@@ -62,10 +62,10 @@ def test_a_fault_tolerance_test_must_have_healed(trial, baseline, tmp_path):
     ("versions", "indices", "prompts", "expected"),
     [
         ([1, 2, 1, 2], [0, 1, 2, 3], [0, 1, 2, 3], []),
-        ([1, 2, 1, 2], [0, 1, 2, 3], [0, 1, 0, 1], [("health.data-replayed", 2)]),
+        ([1, 2, 1, 2], [0, 1, 2, 3], [0, 1, 0, 1], [("samples.prompts-replayed", 2)]),
         ([1, 2, 3, 4], [0, 1, 2, 3], [0, 1, 0, 1], []),  # a second epoch
         ([1, 2, 3, 1], [0, 1, 2, 3], [0, 1, 0, 1], []),  # a restart within it
-        ([1, 2, 1, 2], [0, 1, 4, 5], [0, 1, 4, 5], [("health.data-skipped", 2)]),
+        ([1, 2, 1, 2], [0, 1, 4, 5], [0, 1, 4, 5], [("samples.prompts-skipped", 2)]),
         ([1, 2, 1, 2], [0, 2, 4, 6], [0, 2, 4, 6], []),  # holes everywhere
     ],
 )

@@ -141,3 +141,79 @@ def test_the_event_log_hides_neither_a_metric_file_nor_its_plan(trial):
     write(trial / "trainer_state.json", json.dumps({"global_step": 5, "max_steps": 9, "log_history": []}))
     jsonl(trial / "metrics.jsonl", [{"step": 3, "critic/vf_loss": None}])
     assert brief(check(trial)) == [("metrics.nonfinite", 3), ("health.stopped-early", 5)]
+
+
+LATE_NAN = after(200, loss=math.nan)
+
+
+@pytest.mark.parametrize("place", [51, 250, 300])
+@pytest.mark.parametrize("kind", ["moved", "copied", "summary"])
+def test_a_late_row_starts_no_job(trial, place, kind):
+    history = rows("trl", 1, 300, LATE_NAN)
+    late = {"moved": history[49], "copied": history[49], "summary": {"step": 1, "loss": 0.5, "train_runtime": 9.0}}[
+        kind
+    ]
+    history.insert(place, late)
+    jsonl(trial / "metrics.jsonl", history[:49] + history[50:] if kind == "moved" else history)
+    verdict = check(trial)
+    assert [(f.rule, f.count) for f in verdict.findings] == [("metrics.nonfinite", 101)] and verdict.incidents == []
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [rows("trl", 41, 41, job=1), rows("trl", 41, 42, job=1), rows("trl", 41, 50), 2 * rows("trl", 1, 100, job=1)],
+)
+def test_a_doubtful_start_is_a_gap_and_drops_nothing(trial, tail):
+    appended(trial, rows("trl", 1, 100), tail)
+    verdict = check(trial, policy=PLAN)
+    assert rules(verdict) == ["input.doubtful-restart"] and verdict.findings[0].evidence[0].line == 101
+
+
+def test_a_doubt_ends_when_a_job_supersedes_it(trial):
+    appended(trial, rows("trl", 1, 60), rows("trl", 41, 41, job=1) + rows("trl", 41, 100, job=2))
+    assert check(trial, policy=PLAN).findings == []
+
+
+def test_a_late_event_starts_no_job(trial):
+    Run(rollouts=8, metric_nan={"train/loss": 5}).write(trial)
+
+    def late(event):
+        is_late = event["type"] == "metric" and event["rollout_id"] == 2 and "train/loss" in event["metrics"]
+        return event | {"timestamp": "2099-01-01T00:00:00Z"} if is_late else event
+
+    edit_events(trial, late)
+    verdict = check(trial)
+    assert (brief(verdict), verdict.incidents) == ([("metrics.nonfinite", 5)], [])
+
+
+@pytest.mark.parametrize("name", ["metrics.jsonl", "train.log"])
+def test_steps_that_count_within_an_epoch_are_counted_on(trial, name):
+    history = [
+        {"epoch": (row["step"] - 1) // 40, **row, "step": (row["step"] - 1) % 40 + 1}
+        for row in rows("trl", 1, 120, lambda step: {"loss": math.nan} if step == 50 else {})
+    ]
+    lines = (f"Epoch {r['epoch']} step {r['step']} loss={r['loss']} reward={r['reward']}\n" for r in history)
+    jsonl(trial / name, history) if name.endswith("l") else write(trial / name, "".join(lines))
+    assert brief(check(trial)) == [("metrics.nonfinite", 50)]
+
+
+@pytest.mark.parametrize("label", [{"seed": (0, 1)}, {"run_name": ("grpo", "ppo")}])
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_runs_that_a_column_tells_apart_are_not_jobs(trial, label, interleaved):
+    ((column, values),) = label.items()
+    history = [{column: values[job], **row} for job in (0, 1) for row in rows("trl", 1, 60, job=job)]
+    jsonl(trial / "metrics.jsonl", sorted(history, key=lambda row: row["step"] * interleaved))
+    assert rules(check(trial)) == ["input.ambiguous"]
+
+
+@pytest.mark.parametrize(("start", "expected"), [(1, ["input.ambiguous"]), (21, [])])
+def test_another_run_of_a_tracker_is_a_job_only_if_it_resumes(trial, start, expected):
+    for number, history in enumerate((rows("trl", 1, 60, NAN), rows("trl", start, 100, job=1))):
+        jsonl(trial / f"wandb/run-2026030{number}_100000-id{number}/files/wandb-history.jsonl", history)
+    assert rules(check(trial)) == expected
+
+
+def test_folders_that_each_hold_a_training_are_not_one_trial(trial):
+    jsonl(trial / "grpo/metrics.jsonl", rows("trl", 1, 60))
+    jsonl(trial / "ppo/metrics.jsonl", rows("verl", 1, 60, job=1))
+    assert rules(check(trial)) == ["input.several-trials"]

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import rlverdict
 from rlverdict.pipeline import direct, progress
 from rlverdict.pipeline.live import alarms
-from rlverdict.pipeline.live.poll import Poller
+from rlverdict.pipeline.live.check import LiveCheck
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.service.watch import Watch
 from tests.builders import batch, brief, check, cli, command, curves, jsonl, rules, saved, tensorboard, write
@@ -29,7 +29,7 @@ from tests.test_properties import healthy_runs, with_fault
 
 def live(trial, baseline=None, policy=None):
     file = write(trial.parent / "policy.toml", policy) if policy else None
-    verdict = Poller(Request.of(trial, baseline, file)).poll()[1].verdict
+    verdict = LiveCheck(Request.of(trial, baseline, file)).poll()
     assert "input.check-crashed" not in rules(verdict), verdict.headline
     return verdict
 
@@ -58,11 +58,11 @@ def sizes_after(files, rollout):
 def test_a_healthy_run_that_is_cut_anywhere_never_fails(run, data):
     with tempfile.TemporaryDirectory() as folder:
         files, trial = written(run, Path(folder)), Path(folder, "trial")
-        poller, sizes = Poller(Request.of(trial, Path(folder, "whole"))), dict.fromkeys(files, 0)
+        poller, sizes = LiveCheck(Request.of(trial, Path(folder, "whole"))), dict.fromkeys(files, 0)
         for _ in range(3):
             sizes = {name: data.draw(st.integers(size, len(files[name]))) for name, size in sizes.items()}
             grow(trial, files, sizes)
-            verdict = poller.poll()[1].verdict
+            verdict = poller.poll()
             assert verdict.status != "fail" and "input.check-crashed" not in rules(verdict), verdict.headline
         assert verdict.findings == live(trial, Path(folder, "whole")).findings
 
@@ -74,14 +74,14 @@ def test_a_fault_shows_one_rollout_later_and_the_last_poll_agrees_with_a_check(r
     faulty = replace(faulty, rollouts=faulty.rollouts + 2)
     with tempfile.TemporaryDirectory() as folder:
         files, trial = written(faulty, Path(folder)), Path(folder, "trial")
-        poller, final = Poller(Request.of(trial)), check(Path(folder, "whole"))
+        poller, final = LiveCheck(Request.of(trial)), check(Path(folder, "whole"))
         # miles' first rollout takes the second to tell a loss from a learning rate that starts at 0.
         due = sizes_after(files, at + 1 + ((rule, at) == ("witness.sample-lost", 0)))
         later = sizes_after(files, faulty.rollouts - 1)
         grow(trial, files, {name: data.draw(st.integers(size, max(size, later[name]))) for name, size in due.items()})
-        assert rule in rules(poller.poll()[1].verdict)
+        assert rule in rules(poller.poll())
         grow(trial, files, {name: len(content) for name, content in files.items()})
-        assert brief(poller.poll()[1].verdict) == brief(final)
+        assert brief(poller.poll()) == brief(final)
 
 
 def test_steps_in_a_file_that_is_not_there_yet_stop_no_job(trial, tmp_path):
@@ -124,11 +124,11 @@ WRITERS = {
 
 def assert_grows_into_its_verdict(source, trial, stride):
     """No cut of the file gives anything but what the whole gives. Returns the bytes read, against its size."""
-    data, poller, expected = source.read_bytes(), Poller(Request.of(trial)), check(source.parent)
+    data, poller, expected = source.read_bytes(), LiveCheck(Request.of(trial)), check(source.parent)
     before = progress.so_far()[0]
     for size in [*range(0, len(data), stride), len(data)]:
         write(trial / source.name, data[:size])
-        verdict = poller.poll()[1].verdict
+        verdict = poller.poll()
         assert set(rules(verdict)) <= {"input.no-evidence", *rules(expected)}, verdict.headline
     assert [each.evidence for each in verdict.findings] == [each.evidence for each in expected.findings] != []
     return (progress.so_far()[0] - before) / len(data)
@@ -144,10 +144,10 @@ def test_a_metric_file_is_followed_from_any_byte(trial, tmp_path, name):
 
 @pytest.mark.parametrize("steps", [3, 30, 60])
 def test_a_file_that_is_rewritten_is_read_anew(trial, steps):
-    poller = Poller(Request.of(curves(trial, loss=[1.0] * 29 + [None])))
-    assert poller.poll()[1].verdict.status == "fail"
+    poller = LiveCheck(Request.of(curves(trial, loss=[1.0] * 29 + [None])))
+    assert poller.poll().status == "fail"
     curves(trial, loss=[2.0] * steps)
-    verdict = poller.poll()[1].verdict
+    verdict = poller.poll()
     assert (verdict.findings, verdict.progress.step) == ([], steps)
 
 
@@ -204,18 +204,18 @@ def test_a_compressed_file_is_judged_as_far_as_it_is_written(trial):
 
 @pytest.mark.parametrize("end", ["\n", "\r"])
 def test_a_named_log_is_known_once_its_first_rows_have_come(tmp_path, end):
-    poller = Poller(Request.of(log := write(tmp_path / "train.log", "Loading the model...\n")))
-    assert poller.poll()[1].verdict.status == "inconclusive"
+    poller = LiveCheck(Request.of(log := write(tmp_path / "train.log", "Loading the model...\n")))
+    assert poller.poll().status == "inconclusive"
     for step, loss in enumerate(("1", "1", "nan"), 1):
         with log.open("a", newline="") as file:
             file.write(f"step:{step} - actor/pg_loss:{loss}{end}")
-        verdict = poller.poll()[1].verdict
+        verdict = poller.poll()
     assert brief(verdict) == [("metrics.nonfinite", 3)]
 
 
 def test_a_reader_that_crashes_on_a_growing_file_leaves_a_gap(trial, monkeypatch):
     monkeypatch.setattr("rlverdict.formats.metrics.json_lines.read", lambda blob, reading: 1 / 0)
-    assert "input.check-crashed" in rules(Poller(Request.of(curves(trial, loss=[1]))).poll()[1].verdict)
+    assert "input.check-crashed" in rules(LiveCheck(Request.of(curves(trial, loss=[1]))).poll())
 
 
 @pytest.mark.parametrize(("first", "interval", "dead", "status"), [(10, 10, 5, "pass"), (10_000, 1, 40, "fail")])

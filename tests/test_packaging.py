@@ -23,6 +23,10 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
         symlinks=True,
         ignore=lambda at, names: set(names) - set(SOURCES) if at == str(REPOSITORY) else {"__pycache__"},
     )
+    for link in ("flows", "tasks", "_examples") if way == "git" else ():  # as Git leaves them on Windows
+        target = os.readlink(source / "rlverdict" / link)
+        (source / "rlverdict" / link).unlink()
+        write(source / "rlverdict" / link, target)
     if way == "wheel":
         subprocess.run(
             [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", source],
@@ -56,7 +60,6 @@ def test_an_installed_copy(prefect, trial, tmp_path, way):
         assert not [
             path for path in files if not (site / "rlverdict" / home / path.relative_to(REPOSITORY / folder)).is_file()
         ]
-        assert not any(path.is_symlink() for path in (REPOSITORY / folder).rglob("*"))
 
     for module in ("flows.py", "tasks.py"):
         write(elsewhere / module, "raise SystemExit('the wrong module was imported')")

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 import rlverdict
-from rlverdict.rules import registry
+from rlverdict.checks.witness.policy import WitnessPolicy
+from rlverdict.rules.catalogue import catalogue
 from tests.builders import brief, check, curves, rules, write
 from tests.simulator import Run
 
@@ -87,10 +88,8 @@ def test_a_waiver_does_not_hide_a_later_fault_of_its_rule(trial):
 
 def test_a_check_that_crashes_is_a_gap_and_the_others_finish(trial, monkeypatch):
     Run(replica_drift={0: 2}).write(trial)
-    apply = registry.apply
-    monkeypatch.setattr(
-        registry, "apply", lambda check, subject: 1 / 0 if check.name == "witness" else apply(check, subject)
-    )
+    checks = catalogue().checks
+    monkeypatch.setitem(checks, "witness", replace(checks["witness"], prepare=lambda subject: 1 / 0))
     verdict = rlverdict.check(trial)
     assert brief(verdict) == [("weights.replica-mismatch", 2), ("input.check-crashed", None)]
     assert verdict.checks["witness"].status == "inconclusive"
@@ -104,9 +103,9 @@ def test_a_lowered_gap_does_not_excuse_a_lost_sample(trial):
 
 
 def replace_rule(monkeypatch, name, apply):
-    check = registry.CHECKS[name.partition(".")[0]]
-    judges = tuple(replace(judge, apply=apply) if judge.rule.name == name else judge for judge in check.judges)
-    monkeypatch.setitem(registry.CHECKS, check.name, replace(check, judges=judges))
+    check = catalogue().checks[name.partition(".")[0]]
+    changed = [rule(apply) if rule.name == name else rule for rule in check.rules]
+    monkeypatch.setitem(catalogue().checks, check.name, replace(check, rules=changed))
 
 
 def test_a_rule_that_crashes_costs_only_itself(trial, monkeypatch):
@@ -117,13 +116,44 @@ def test_a_rule_that_crashes_costs_only_itself(trial, monkeypatch):
     assert "witness.sample-repeated could not finish (ZeroDivisionError" in verdict.findings[1].message
 
 
-@pytest.mark.parametrize("read", [lambda policy: policy.witness, lambda policy: policy.metrics.rtol])
-def test_a_rule_cannot_read_a_key_that_its_cache_key_lacks(trial, monkeypatch, read):
-    replace_rule(monkeypatch, "health.lr-jump", lambda facts: read(facts.policy))
-    assert "AttributeError" in rlverdict.check(curves(trial, loss=[1])).headline
-
-
 def test_a_reader_that_crashes_costs_only_its_file(trial, monkeypatch):
     write(curves(trial, loss=[1, None]) / "metrics.csv", "step,kl\n1,1\n")
     monkeypatch.setattr("rlverdict.formats.metrics.table.read", lambda *_: 1 / 0)
     assert rules(rlverdict.check(trial)) == ["metrics.nonfinite", "input.check-crashed"]
+
+
+def test_a_rule_cannot_read_a_table_that_its_cache_key_lacks(trial, monkeypatch):
+    replace_rule(monkeypatch, "metrics.mismatch", lambda facts: facts.subject.policy(WitnessPolicy))
+    assert "WitnessPolicy is not in the check's part" in rlverdict.check(curves(trial, loss=[1])).headline
+
+
+def test_a_rule_that_is_off_cannot_crash_the_verdict(trial, monkeypatch):
+    replace_rule(monkeypatch, "health.lr-jump", lambda facts: 1 / 0)
+    assert rules(rlverdict.check(curves(trial, loss=[1, 2]))) == ["input.check-crashed"]
+    assert check(trial, policy='rules."health.lr-jump" = "off"').status == "pass"
+
+
+def test_restating_a_default_changes_nothing_and_strict_raises_mild_cases(trial):
+    curves(trial, grad_norm=[1] * 20 + [None] + [1] * 20)
+    levels = ("error", "gap", "strict")
+    assert [check(trial, policy=f'rules."metrics.nonfinite" = "{level}"').status for level in levels] == [
+        "pass",
+        "pass",
+        "fail",
+    ]
+
+
+@pytest.mark.parametrize(
+    "policy", ['rules."health.divergence" = "off"', 'waivers = [{rule = "health.divergence", reason = "x"}]']
+)
+def test_a_rule_that_is_off_or_waived_bears_no_other_out(trial, policy):
+    noise = [0.01 * (step % 3) for step in range(120)]
+    reward = [(0.6 if step < 80 else 0.38) + each for step, each in enumerate(noise)]
+    curves(trial, reward=reward, kl=[0.01 if step < 80 else 3 for step in range(120)])
+    assert check(trial).status == "fail"
+    assert check(trial, policy=policy).status == "pass"
+
+
+def test_a_renamed_rule_says_what_to_write(trial):
+    with pytest.raises(rlverdict.UsageError, match=r"now part of samples\.prompts-replayed"):
+        check(trial, policy='rules."health.data-replayed" = "error"')

@@ -9,8 +9,8 @@ import rlverdict
 from rlverdict.model.timeline import timeline
 from rlverdict.report import markdown
 from rlverdict.report.schemas import schema
-from rlverdict.rules.outcome import Figures
-from rlverdict.rules.registry import RULES
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.figures import Figures
 from tests.builders import batch, check, cli, curves, saved, write
 from tests.services import REPOSITORY
 from tests.simulator import Run
@@ -124,12 +124,14 @@ def test_junit(trial):
 
 
 def test_the_generated_docs_are_in_step_with_the_code():
-    assert (REPOSITORY / "docs/rules.md").read_text() == markdown.rules_page(list(RULES.values())), "run `make docs`"
+    assert (REPOSITORY / "docs/rules.md").read_text() == markdown.rules_page(list(catalogue().rules.values())), (
+        "run `make docs`"
+    )
     for name in ("verdict", "policy"):
         assert json.loads((REPOSITORY / f"docs/schemas/{name}.schema.json").read_text()) == json.loads(schema(name)), (
             "run `make docs`"
         )
-    assert all(rule.detects and rule.matters and rule.causes and rule.action for rule in RULES.values())
+    assert all(rule.detects and rule.matters and rule.causes and rule.action for rule in catalogue().rules.values())
 
 
 def test_the_policy_schema_refuses_what_the_loader_does():

@@ -17,7 +17,7 @@ import rlverdict
 from rlverdict.formats.samples import pickle_walk
 from rlverdict.formats.samples.inert_pickle import Document
 from rlverdict.report import markdown
-from rlverdict.rules.outcome import Figures
+from rlverdict.rules.figures import Figures
 from rlverdict.trial import sample_store
 from tests import rollouts
 from tests.builders import batch, brief, check, cli, curves, jsonl, rules, saved, write

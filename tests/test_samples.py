@@ -314,7 +314,8 @@ def test_a_collapse_and_its_cause_are_one_story_unless_the_cause_is_waived(trial
     V(trial, simulate(since(30, text=soup, right=0.0, style=0), steps=steps))
     curves(trial, reward=[0.5 + step % 3 / 50 if step < 30 else 0 for step in steps])
     verdict = check(trial)
-    assert brief(verdict) == [("samples.token-soup", 30), ("health.no-signal", 30)]
+    assert brief(verdict) == [("samples.token-soup", 30)]
+    assert {"samples.token-soup", "health.no-signal"} <= {each.rule for each in verdict.first_cause.symptoms}
     assert re.search("token soup.*curves show it too.*reward, is exactly 0 from step 30", verdict.headline)
     verdict = check(trial, policy='waivers = [{rule = "samples.token-soup", reason = "Known."}]')
     assert (verdict.status, verdict.first_cause.rule) == ("fail", "health.no-signal")

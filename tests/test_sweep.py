@@ -8,24 +8,27 @@ import pytest
 
 from rlverdict.client import requests
 from rlverdict.pipeline import direct
-from rlverdict.pipeline.plan import discovery
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.service import sweep
+from rlverdict.service.discovery import Discovery
 from rlverdict.store import Entry
-from tests.builders import cli, curves, write
+from tests.builders import cli, curves, jsonl, write
 
 
 @pytest.mark.parametrize(
     ("paths", "trials"),
     [
         (
-            ["team/exp/t1/events/a/main.jsonl", "team/exp/t1/sub/metrics.csv", "exp/t2/_SUCCESS"],
+            ["team/exp/t1/events/a/main.jsonl", "team/exp/t1/sub/metrics.csv", "exp/t2/_SUCCESS", "exp/t2/a.log"],
             ["exp/t2", "team/exp/t1"],
         ),
         (["exp/t/checkpoint-5/trainer_state.json", "exp/t/runs/Nov03_09_host/events.out.tfevents.1"], ["exp/t"]),
         (["exp/t/tensorboard/train/events.out.tfevents.1", "exp/t/checkpoint-5/_SUCCESS"], ["exp/t"]),
-        (["exp/metrics.csv", "exp/t1/metrics.csv", "exp/train/metrics.csv"], ["exp/t1", "exp/train"]),
-        (["exp/_SUCCESS", "exp/t1/_SUCCESS", "exp/t2/rollout/3/1.jsonl"], ["exp/t1", "exp/t2"]),
+        (
+            ["exp/metrics.csv", "exp/t1/metrics.csv", "exp/t2/a.log", "exp/train/metrics.csv"],
+            ["exp/t1", "exp/t2", "exp/train"],
+        ),
+        (["exp/_SUCCESS", "exp/t1/_SUCCESS", "exp/t1/a.log", "exp/t2/rollout/3/1.jsonl"], ["exp/t1", "exp/t2"]),
         (
             ["exp/t/trajectories/1.pt", "exp/t/rlverdict/rollout/1/1.jsonl", "out/rollout/1/1.jsonl", "out/dump.json"],
             ["exp/t"],
@@ -34,9 +37,10 @@ from tests.builders import cli, curves, write
     ],
 )
 def test_trials_are_found_at_any_depth(paths, trials):
-    assert [
-        trial.path for trial in discovery.trials([Entry(path, 1, "", 0) for path in sorted(paths)], lambda _: True)
-    ] == trials
+    def probe(entries):
+        return {"metrics"} if any(not each.path.endswith((".txt", "_SUCCESS")) for each in entries) else set()
+
+    assert Discovery(probe).run([Entry(path, 1, "", 0) for path in sorted(paths)]).trials == trials
 
 
 def finished(folder, loss, age=0):
@@ -160,3 +164,31 @@ def test_a_request_for_a_baseline_that_is_not_there_says_how_to_go_on(tmp_path):
     )
     requests.record(trial, [str(finished(tmp_path / "exp/base", [1]))], datetime.now(UTC), str(uuid.uuid4()))
     assert swept(tmp_path)["exp/t"] == ("pass", True)
+
+
+def test_every_folder_is_a_trial_or_is_named(tmp_path):
+    console = "".join(f"step:{step} - actor/pg_loss:0.{step} - actor/grad_norm:1.5\n" for step in range(1, 9))
+    write(tmp_path / "exp/console/slurm-1.out", console)
+    write(tmp_path / "exp/table/results.csv", "step,loss\n1,1\n2,nan\n")
+    curves(tmp_path / "exp/skipped", grad_norm=[1] * 20 + [None] + [1] * 20)
+    write(tmp_path / "exp/mystery/train.log", "Starting up\n")
+    write(tmp_path / "models/base/model.safetensors", "weights")
+    (tmp_path / "exp/empty").mkdir()
+    done = cli("sweep", tmp_path, "--direct", "--quiet-period", 0)
+    assert "3 trials: 1 fail, 2 pass (1 with warnings). 3 folders passed over." in done.stdout
+    for output in (done.stdout, (tmp_path / "rlverdict/index.html").read_text()):
+        for words in ("exp/mystery", "found in train.log", "exp/empty", "only weights and tensors", "1 warning: The"):
+            assert words in output
+
+
+def test_a_folder_of_trials_that_was_once_checked_as_one_hides_none(tmp_path):
+    for name, loss in (("final", 1), ("best", None)):
+        jsonl(tmp_path / "exp" / name / "log.jsonl", [{"step": step, "loss": loss} for step in (1, 2)])
+    assert direct.check(Request.of(tmp_path / "exp")).status == "inconclusive"
+    assert swept(tmp_path, quiet=0) == {"exp/best": ("fail", True), "exp/final": ("pass", True)}
+
+
+def test_a_trial_that_is_given_as_the_root_is_not_cut_into_its_parts(tmp_path):
+    curves(tmp_path / "checkpoint-5", loss=[1, 1])
+    done = cli("sweep", tmp_path, "--direct", "--quiet-period", 0)
+    assert done.returncode == 3 and "looks like one trial" in done.stdout and not list(tmp_path.rglob("rlverdict"))

@@ -212,7 +212,7 @@ def test_prefect_deploy_with_a_process_worker(prefect, bucket, trial, name, tmp_
 
 
 def test_serve_and_the_work_pool_have_one_trigger():
-    from rlverdict.serve.deployments import TRIGGER
+    from rlverdict.serve.runner import TRIGGER
 
     (trigger,) = yaml.safe_load((DEPLOYMENTS / "prefect.yaml").read_text())["deployments"][0]["triggers"]
     assert TRIGGER.items() <= trigger.items()

@@ -2,14 +2,17 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from rlverdict.client import delivery
 from rlverdict.serve.service import Service
 from rlverdict.serve.watcher import Watcher
+from rlverdict.service import polling
 from tests.builders import command, curves, jsonl, write
 from tests.services import REPOSITORY, eventually, running
 
@@ -75,6 +78,7 @@ def test_the_slurm_script_cancels_its_job_and_runs_no_text_of_the_trial(trial, t
 def test_the_watcher_announces_each_error_and_a_silence_once_even_across_a_restart(tmp_path, prefect, monkeypatch):
     sent, send = [], delivery.send
     monkeypatch.setattr(delivery, "send", lambda api, events: (sent.extend(events), send(api, events)))
+    monkeypatch.setattr(polling, "time", SimpleNamespace(sleep=lambda _: signal.default_int_handler(2, None)))
     service = Service(str(tmp_path), None, 900, 3600, 1, "serve", 1, watch_limit=2, stalled_seconds=600)
     bad, silent = (curves(tmp_path / "exp" / name, loss=[1, 1]) for name in ("bad", "silent"))
     over_the_limit = curves(tmp_path / "exp/third", loss=[None, None])
@@ -82,7 +86,8 @@ def test_the_watcher_announces_each_error_and_a_silence_once_even_across_a_resta
         os.utime(path / "metrics.jsonl", (moment := os.stat(bad).st_mtime - seconds, moment))
     for losses in ([1, 1], [1, 1, None], [1, 1, None, None]):
         curves(bad, loss=losses)
-        Watcher(service, prefect.api).round()
+        with pytest.raises(KeyboardInterrupt):
+            Watcher(service, prefect.api).run()
     assert sorted((event.name, os.path.relpath(event.trial, tmp_path)) for event in sent) == [
         ("rlverdict.live.fail", "exp/bad"),
         ("rlverdict.live.stalled", "exp/silent"),

@@ -10,17 +10,14 @@ from functools import partial
 
 from rlverdict.cli.meter import meter
 from rlverdict.model.errors import StoreError
-from rlverdict.model.phrases import listed
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline import direct
-from rlverdict.pipeline.plan import discovery
 from rlverdict.pipeline.plan.outputs import out_of
 from rlverdict.pipeline.plan.plan import make_plan
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import index
 from rlverdict.pipeline.sequence import UnpublishedError
 from rlverdict.store import locations, store_for
-from rlverdict.store.view import View
 
 
 @contextmanager
@@ -86,12 +83,6 @@ def _hints(verdict: Verdict) -> Iterator[str]:
         yield "The trial is its own baseline, so their agreement proves nothing."
     for aside in (each for each in verdict.inputs if each.left_aside):
         yield f"{aside.paths[0]} was left aside: {aside.left_aside}."
-    if any(finding.rule in ("input.no-evidence", "input.ambiguous") for finding in verdict.findings):
-        with suppress(StoreError):
-            if inside := [
-                found.path for found in discovery.trials(View().walk(verdict.trial.url) or [], lambda _: False)
-            ]:
-                yield f"This folder seems to hold trials of its own: {listed(inside, 3)}. Check one, or use `sweep`."
 
 
 def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool) -> int:

@@ -194,16 +194,16 @@ def explain(
 ) -> None:
     """Say what a rule detects, and what to do about it."""
     from rlverdict.report import terminal
-    from rlverdict.rules.registry import RULES, rule_named
+    from rlverdict.rules.catalogue import catalogue
 
     if markdown:
         from rlverdict.report.markdown import rules_page
 
-        print(rules_page(list(RULES.values())), end="")
+        print(rules_page(list(catalogue().rules.values())), end="")
     elif rule is None:
-        terminal.show_rules(RULES.values())
+        terminal.show_rules(catalogue().rules.values())
     else:
-        terminal.show_rule(rule_named(rule))
+        terminal.show_rule(catalogue().rule(rule))
 
 
 @app.command()

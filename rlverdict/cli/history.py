@@ -7,7 +7,7 @@ import sys
 import msgspec
 
 from rlverdict.model.errors import UsageError
-from rlverdict.model.history.experiment import in_order, story_of
+from rlverdict.model.history.experiment import in_order, overview_of
 from rlverdict.model.history.summary import Summary
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.plan.outputs import LIVE, OUT_FOLDER
@@ -30,12 +30,15 @@ def history(location: str, as_json: bool) -> None:
             f"No folder directly in {experiment} has a verdict. Name an experiment, after `rlverdict sweep`."
         )
     trials = in_order(Summary.of(name, verdict) for name, verdict in verdicts.items())
-    story, unchecked = story_of(trials, lambda name: verdicts[name].identity), [n for n in names if n not in verdicts]
+    overview, unchecked = (
+        overview_of(trials, lambda name: verdicts[name].identity),
+        [n for n in names if n not in verdicts],
+    )
     if as_json:
-        content = {"trials": trials, **msgspec.structs.asdict(story), "unchecked": unchecked}
+        content = {"trials": trials, **msgspec.structs.asdict(overview), "unchecked": unchecked}
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
     else:
-        terminal.show_history(trials, story, unchecked)
+        terminal.show_history(trials, overview, unchecked)
 
 
 def _stored(experiment: str, names: list[str], file: str) -> dict[str, Verdict]:

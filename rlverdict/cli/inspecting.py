@@ -5,24 +5,26 @@ from __future__ import annotations
 import os
 import sys
 
+from rlverdict.checks.versions.policy import VersionsPolicy
 from rlverdict.cli.meter import meter
 from rlverdict.model.errors import UsageError, WriteConflictError
 from rlverdict.model.phrases import counted
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import EXIT_CODES
-from rlverdict.pipeline import quotes, sequence
+from rlverdict.pipeline import sequence
 from rlverdict.pipeline.direct import InProcess
 from rlverdict.pipeline.plan.plan import Plan, find_tokenizer, make_plan
-from rlverdict.pipeline.plan.policy_file import FILE_NAME
+from rlverdict.pipeline.plan.policy_file import FILE_NAME, naming_of
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump as dumping
+from rlverdict.pipeline.read import Scans
 from rlverdict.report import terminal
 from rlverdict.report import trace as tracing
 from rlverdict.report.starter import starter_policy
+from rlverdict.rules.second_read import excerpts
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying, until_stable
 from rlverdict.store.view import View
-from rlverdict.trainers.roles import Naming
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.run import Run
 from rlverdict.trial.scan import KINDS, Kind
@@ -32,10 +34,8 @@ def _read(request: Request, *kinds: Kind) -> tuple[Plan, Run]:
     def round_() -> tuple[Plan, Run]:
         plan = retrying(make_plan, request, with_baselines=False)
         units = plan.trial.of(*kinds)
-        scans = sequence.read(units, InProcess(fork=True))
-        return plan, Run(
-            [scans[unit.key] for unit in units], None, Naming(plan.policy.metrics.rename, plan.policy.metrics.roles)
-        )
+        scans = InProcess(fork=True).read_units(units)
+        return plan, Run([scans[unit.key] for unit in units], None, naming_of(plan.policy))
 
     with meter():
         return until_stable(round_)
@@ -53,7 +53,7 @@ def dump(trial: str, out: str, tokenizer: str | None, default_version: int | Non
     plan, run = _read(Request.of(trial, policy=policy, out=out), "trajectories")
     if not run.scans:
         raise UsageError(f"{plan.trial.url} has no trajectory tensors: trajectories/<task_id>.pt or .safetensors.")
-    default = plan.policy.versions.default_version if default_version is None else default_version
+    default = plan.policy.section(VersionsPolicy).default_version if default_version is None else default_version
     if default is None and len(bare := run.version_records(pl.col("versions").is_null())):
         raise UsageError(
             f"{bare['path'].sort()[0]} has no versions tensor. Give its tokens one with --default-version N."
@@ -67,8 +67,7 @@ def dump(trial: str, out: str, tokenizer: str | None, default_version: int | Non
 def trace(trial: str, sample: str, policy: str | None) -> int:
     plan, run = _read(Request.of(trial, policy=policy), *KINDS)
     rows = tracing.rows_of(run, sample.strip())
-    units = quotes.units(plan.trial, [(row["path"], row["row"]) for row in rows if plan.policy.samples.quote])
-    texts = quotes.excerpts(sequence.read(units, InProcess()).values())
+    texts = excerpts(InProcess().read_again(plan, [(row["path"], row["row"]) for row in rows]))
     if moments := tracing.trace(run, sample.strip(), rows, texts):
         terminal.show_trace(sample, moments)
     if (code := _caveats(run)) or moments:
@@ -78,7 +77,8 @@ def trace(trial: str, sample: str, policy: str | None) -> int:
 
 def init(trial: str, out: str | None) -> None:
     plan, run = _read(Request.of(trial), *KINDS)
-    text = starter_policy(run)
+    scans: Scans = {None: {str(place): scan for place, scan in enumerate(run.scans)}}
+    text = starter_policy(run, sequence.results(plan, scans, InProcess()))
     _caveats(run)
     if out == "-":
         print(text, end="")

@@ -12,24 +12,24 @@ from rlverdict.cli.meter import meter
 from rlverdict.client import server
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline.live.poll import Poller
+from rlverdict.pipeline.live.check import LiveCheck
 from rlverdict.pipeline.plan.outputs import out_of
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.sequence import UnpublishedError
-from rlverdict.service.watch import Watch, run_command, share
+from rlverdict.service.watch import Watch, run_command
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying, until_stable
 
 
 def check_live(request: Request, as_json: bool, without_prefect: bool) -> int:
-    poller = Poller(request)
+    trial = LiveCheck(request)
     with meter():
-        plan, conclusion = until_stable(lambda: retrying(poller.poll))
+        verdict = until_stable(lambda: retrying(trial.poll))
     try:
-        retrying(share, plan, conclusion, None if without_prefect else server.configured_api())
+        retrying(trial.share, None if without_prefect else server.configured_api())
     finally:
-        checking.print_verdict(request, conclusion.verdict, as_json)
-    return conclusion.verdict.exit_code
+        checking.print_verdict(request, verdict, as_json)
+    return verdict.exit_code
 
 
 def watch(

@@ -23,7 +23,7 @@ class _Content(msgspec.Struct):
     baselines: list[str]
 
 
-class Owed(NamedTuple):
+class StoredRequest(NamedTuple):
     url: str
     baselines: tuple[str, ...]
 
@@ -36,7 +36,7 @@ def record(trial: str, baselines: Sequence[str], asked: datetime, identity: str)
 
 
 def record_within(root: str, trial: object, baseline: object, asked: datetime, identity: str) -> None:
-    """Of an event or a flow run, which may name anything. What the flow will refuse is not owed."""
+    """Of an event or a flow run, which may name anything. What the flow will refuse is not stored."""
     given = [trial, *(baseline if isinstance(baseline, list) else [baseline] if baseline else [])]
     with suppress(UsageError):
         urls = [locations.normal(each) for each in given if isinstance(each, str)]
@@ -44,14 +44,14 @@ def record_within(root: str, trial: object, baseline: object, asked: datetime, i
             record(urls[0], urls[1:], asked, identity)
 
 
-def owed(trial: str, paths: Iterable[str], view: View) -> list[Owed]:
+def unanswered(trial: str, paths: Iterable[str], view: View) -> list[StoredRequest]:
     """Oldest first. `paths` are the trial's files."""
     found = []
     for url in (locations.join(trial, path) for path in sorted(filter(PATH.fullmatch, paths))):
         try:
             if (data := view.read(url, _BYTES)) is not None:
                 baselines = msgspec.json.decode(data, type=_Content).baselines
-                found.append(Owed(url, tuple(dict.fromkeys(map(locations.normal, baselines)))))
+                found.append(StoredRequest(url, tuple(dict.fromkeys(map(locations.normal, baselines)))))
         except InputsChangedError:  # it has just been answered
             continue
         except (UnreadableError, msgspec.MsgspecError) as error:
@@ -59,7 +59,7 @@ def owed(trial: str, paths: Iterable[str], view: View) -> list[Owed]:
     return found
 
 
-def answered_by(requests: Sequence[Owed], baselines: tuple[str, ...]) -> tuple[str, ...]:
+def answered_by(requests: Sequence[StoredRequest], baselines: tuple[str, ...]) -> tuple[str, ...]:
     """A check answers the requests for its baselines or for none, and those that they replaced."""
     last = max((place for place, each in enumerate(requests) if baselines and each.baselines == baselines), default=-1)
     return tuple(each.url for place, each in enumerate(requests) if place <= last or not each.baselines)

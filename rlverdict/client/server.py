@@ -1,4 +1,7 @@
-"""Plain HTTP to a Prefect server, for the callers that cannot wait for Prefect to import."""
+"""Plain HTTP to a Prefect server.
+
+The recorder notifies from training images that have neither Prefect nor httpx, so this needs only the standard library.
+"""
 
 from __future__ import annotations
 

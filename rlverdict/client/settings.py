@@ -1,4 +1,4 @@
-"""Prefect's settings, from the environment and its profiles."""
+"""Prefect's settings, from where Prefect reads them, for the recorder: a training image need not have Prefect."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def prefect_home() -> Path:
 
 
 def prefect_setting(name: str) -> str | None:
-    """From the sources that Prefect reads, in its order, without the second that it takes to import."""
+    """From Prefect's sources, in its order."""
     if name in os.environ:
         return os.environ[name] or None
     value = next((source[name] for source in _sources() if name in source), "")

@@ -12,31 +12,21 @@ from rlverdict.model import limits
 from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import Blob, Entry
 from rlverdict.trainers import names
-from rlverdict.trainers.obvious import is_evaluation
+from rlverdict.trainers.names import is_evaluation
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial.scan import MetricFile, Scan
 
 Open = Callable[[Iterable[Entry]], Iterator[Blob]]
 
-_NEVER = re.compile(
-    r"\.(safetensors|bin|pt|pth|ckpt|distcp|gguf|onnx|h5|npy|npz|pkl|pickle|arrow|parquet|model|tiktoken|idx|lock"
-    r"|png|jpe?g|gif|svg|webp|pdf|mp[34]|wav|zip|tar|tgz|xz|zst|whl|so|py[ci]?|ipynb|sh|sbatch|ya?ml|toml|md|html|xml"
-    r"|css|js|jinja|patch|diff|cu|cpp|h|table\.json)(\.gz)?$"
-    r"|(^|/)(_SUCCESS|LICENSE|(tokenizer|vocab|added_tokens|special_tokens_map|verdict|wandb-(summary|metadata))\.json"
-    r"|[^/]*(config|index)\.json|(merges|vocab|requirements)\.txt|debug(-internal|-core)?\.log)$"
-    r"|(^|/)(site-packages|node_modules|__pycache__|debug_events|[0-9a-f]{32}/(params|tags))/",
-    re.IGNORECASE,
-)
-_LOG = re.compile(r"(\.(log|out|err|o\d+|txt)|(stdout|stderr|log|output))(\.\d+)?(\.gz)?$", re.IGNORECASE)
 _DATABASE = b"SQLite format 3"  # its schema can lie far in, like the first step of a log
 _OF_A_STEP = re.compile(r"(^|/)\d+\.jsonl$")
 _NUMBERED = re.compile(r"[0-9a-f]{8,}|\d+")
-_ALIKE = 16  # of a crowd of files whose names differ only in numbers, so many are looked at for all
+_ALIKE = 16  # of many files whose names differ only in numbers, so many are looked at for all
 _TRAINING = ("loss", "preference_loss", "reward", "grad_norm")
 
 
 def is_candidate(entry: Entry) -> bool:
-    return (entry.size > 0 or bool(_OF_A_STEP.search(entry.path))) and not _NEVER.search(entry.path)
+    return (entry.size > 0 or bool(_OF_A_STEP.search(entry.path))) and not registry.beside_the_point(entry.path)
 
 
 def scan(entries: Sequence[Entry], open_each: Open, wanted: Collection[tuple[str, int]] = ()) -> Scan:
@@ -48,19 +38,28 @@ def scan(entries: Sequence[Entry], open_each: Open, wanted: Collection[tuple[str
 
 
 def recognised(entries: Sequence[Entry], open_each: Open, reading: Reading) -> list[tuple[Entry, registry.Format]]:
-    crowds: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        crowds[entry.path if _LOG.search(entry.path) else _NUMBERED.sub("#", entry.path)].append(entry)
-    found = _by_head([entry for crowd in crowds.values() for entry in crowd[:_ALIKE]], open_each, reading)
+    families = _families(entries)
+    found = _by_head(some_of_each_family(entries), open_each, reading)
     rest = []
-    for crowd in crowds.values():
-        forms = {found[entry] for entry in crowd[:_ALIKE] if entry in found}
+    for family in families.values():
+        forms = {found[entry] for entry in family[:_ALIKE] if entry in found}
         if len(forms) == 1 and (form := next(iter(forms))).kind == "samples":
-            found |= dict.fromkeys(crowd, form)  # so that one whose start is damaged is a gap, and not passed over
+            found |= dict.fromkeys(family, form)  # so that one whose start is damaged is a gap, and not passed over
         elif forms:
-            rest += crowd[_ALIKE:]
+            rest += family[_ALIKE:]
     found |= _by_head(rest, open_each, reading)
     return [(entry, found[entry]) for entry in entries if entry in found]
+
+
+def some_of_each_family(entries: Sequence[Entry]) -> list[Entry]:
+    return [entry for family in _families(entries).values() for entry in family[:_ALIKE]]
+
+
+def _families(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    families: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        families[entry.path if registry.may_be_a_console(entry.path) else _NUMBERED.sub("#", entry.path)].append(entry)
+    return families
 
 
 def _by_head(entries: list[Entry], open_each: Open, reading: Reading) -> dict[Entry, registry.Format]:
@@ -72,7 +71,7 @@ def _by_head(entries: list[Entry], open_each: Open, reading: Reading) -> dict[En
                 head = b"".join(blob.chunks)
                 if form := registry.recognised(entry.path, head):
                     found[entry] = form
-                elif entry.size > size and (_LOG.search(entry.path) or head.startswith(_DATABASE)):
+                elif entry.size > size and (registry.may_be_a_console(entry.path) or head.startswith(_DATABASE)):
                     undecided.append(entry)
             except UnreadableError as error:
                 reading.unreadable(entry.path, None, str(error))

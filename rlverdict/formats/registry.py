@@ -1,7 +1,8 @@
-"""Every format: where its files are found, and which module reads them."""
+"""The only list of what a file is: every format, where it is found and who reads it; and what is beside the point."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,7 +10,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from rlverdict.formats import text
-from rlverdict.formats.globs import pattern
+from rlverdict.formats.globs import PACKED, pattern
 from rlverdict.formats.reading import Reading
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
@@ -27,12 +28,14 @@ class Format:
     by_content: bool = True  # the module has recognises(path, head) too
     is_generic: bool = False  # any program may write it, so it counts only if it turns out to hold a training's curves
     framing: Literal["lines", "terminal", "TFRecord", "LevelDB"] | None = None  # if its reader can go on as it grows
+    lines: tuple[str, ...] = ()  # the names of files of this kind in which each line stands alone
 
     @property
     def reader(self) -> Any:
         return import_module(f"rlverdict.formats.{self.module}")
 
 
+_RUN_ID = "?" * 32
 FORMATS = (
     Format("event log", "events", "events.log", ("**/events/**/*.jsonl",), framing="lines"),
     Format(
@@ -100,6 +103,7 @@ FORMATS = (
         "metrics.json_lines",
         ("**/metrics.jsonl", "**/wandb-history.jsonl", "**/experiment_log.jsonl"),
         framing="lines",
+        lines=("**/*.jsonl",),
         is_generic=True,
     ),
     Format(
@@ -113,7 +117,13 @@ FORMATS = (
     Format("W&B", "metrics", "metrics.wandb", ("**/*.wandb",), framing="LevelDB"),
     Format("SwanLab", "metrics", "metrics.swanlab", ("**/run-*.swanlab",), framing="LevelDB"),
     Format("MLflow database", "metrics", "metrics.mlflow_database", ("**/mlflow.db",)),
-    Format("MLflow files", "metrics", "metrics.mlflow_files", (f"**/mlruns/*/{'?' * 32}/metrics/**",)),
+    Format(
+        "MLflow files",
+        "metrics",
+        "metrics.mlflow_files",
+        (f"**/mlruns/*/{_RUN_ID}/metrics/**",),
+        lines=(f"**/{_RUN_ID}/metrics/**",),
+    ),
     Format(
         "JSON",
         "metrics",
@@ -129,9 +139,67 @@ FORMATS = (
         ("**/metrics.csv", "**/metrics.tsv"),
         ("**/*.csv", "**/*.tsv", "**/*.txt"),
         is_generic=True,
+        lines=("**/*.csv", "**/*.tsv"),
     ),
     Format("console log", "metrics", "metrics.console", (), is_generic=True, framing="terminal"),
 )
+
+
+# A file that no format claims by name is not opened if it is one of these.
+_BESIDE_THE_POINT = {
+    "weights and tensors": r"\.(safetensors|bin|pt|pth|ckpt|distcp|gguf|onnx|h5|npy|npz|pkl|pickle|idx)",
+    "tokenizers": r"\.(model|tiktoken|jinja)|/(tokenizer|vocab|merges|added_tokens|special_tokens_map)\.(json|txt)",
+    "packed data": r"\.(arrow|parquet|zip|tar|tgz|zst)",
+    "pictures and sound": r"\.(png|jpe?g|gif|svg|webp|pdf|mp[34]|wav)",
+    "code": (
+        r"\.(whl|so|py[ci]?|ipynb|sh|sbatch|css|js|patch|diff|cu|cpp|h)"
+        r"|/(site-packages|node_modules|__pycache__)/.*"
+    ),
+    "notes and settings": r"\.(ya?ml|toml|md|html|xml)|/(LICENSE|requirements\.txt|[^/]*(config|index)\.json)",
+    "markers": r"\.(lock|sock)|/(_SUCCESS|lost\+found)",
+    "a tracker's own files": (
+        r"\.table\.json|/(wandb-(summary|metadata)\.json|latest-run|debug-(internal|core)\.log|wandb/(.*/)?debug\.log)"
+        r"|/[0-9a-f]{32}/(params|tags)/.*"
+    ),
+    "copies": r"/verdict\.json|/debug_events/.*",
+}
+_ANY_BESIDE_THE_POINT = re.compile(
+    f"(?:{'|'.join(f'(?P<_{place}>{names})' for place, names in enumerate(_BESIDE_THE_POINT.values()))}){PACKED}$",
+    re.IGNORECASE | re.DOTALL,
+)
+_LOG = re.compile(rf"(\.(log|out|err|o\d+|e\d+|txt)|stdout|stderr|log|output)(\.\d+)?{PACKED}$", re.IGNORECASE)
+
+
+def beside_the_point(path: str) -> str | None:
+    """What a file is, if its name shows that it is no evidence."""
+    match = _ANY_BESIDE_THE_POINT.search(f"/{path}")
+    return list(_BESIDE_THE_POINT)[int((match.lastgroup or "_0")[1:])] if match else None
+
+
+def may_be_a_console(path: str) -> bool:
+    return bool(_LOG.search(path))
+
+
+def is_of_lines(path: str) -> bool:
+    return bool(pattern(tuple(glob for form in FORMATS for glob in form.lines), packed=False).fullmatch(path))
+
+
+def evidence_by_name(path: str) -> tuple[Kind, str] | None:
+    """What a file holds, and the folder whose usual place for that it is in."""
+    for kind, places in _usual_places():
+        if match := places.fullmatch(path):
+            return kind, match[1] or ""
+    return None
+
+
+@cache
+def _usual_places() -> list[tuple[Kind, re.Pattern[str]]]:
+    tails = {
+        kind: pattern(tuple(glob.removeprefix("**/") for glob in usual_globs(kind) if glob.startswith("**/")))
+        for kind in KINDS
+        if kind not in ("config", "settings", "other")
+    }
+    return [(kind, re.compile(f"(?:(.+?)/)??{tail.pattern}", tail.flags)) for kind, tail in tails.items()]
 
 
 @cache

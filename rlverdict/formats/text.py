@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import bz2
 import codecs
+import gzip
+import io
+import json
+import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 import stringzilla
 
@@ -14,13 +20,7 @@ from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
-_GZIP = b"\x1f\x8b"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zX": lzma.open, b"BZh9": bz2.open}
 
 # Once it has freed a large block, glibc keeps that much for reuse. Otherwise it hands each 7 MB line
 # back to the kernel and faults the next one in, which makes reading lines three times as slow.
@@ -28,14 +28,34 @@ bytes(30 * limits.MIB)
 
 
 def content(blob: Blob) -> Iterator[bytes]:
-    """The file's bytes, decompressed if they are gzip."""
+    """The file's bytes, decompressed if need be."""
     head, chunks = peek(blob.chunks)
-    return _gunzip(chunks) if head.startswith(_GZIP) and not blob.start else chunks
+    unpack = next((unpack for magic, unpack in _UNPACKERS.items() if head.startswith(magic)), None)
+    return _unpacked(unpack, _Stream(chunks)) if unpack and not blob.start else chunks
 
 
 def is_plain(head: bytes) -> bool:
     """Whether a later part of such a file can be read without what comes before."""
-    return not head.startswith((_GZIP, *(mark for mark, _ in _MARKS)))
+    return not head.startswith(tuple(_UNPACKERS)) and _encoding(head) != "utf-16"
+
+
+def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Logs are too large to decode, so they stay bytes unless a byte-order mark says that they are not UTF-8."""
+    head, chunks = peek(chunks)
+    if _encoding(head) == "utf-16":
+        return (part.encode() for part in codecs.iterdecode(chunks, "utf-16", errors="replace"))
+    return chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks)
+
+
+def _encoding(head: bytes) -> str:
+    return json.detect_encoding(head[:3])  # of three bytes it reads the byte-order mark, and guesses nothing
+
+
+def decoded(data: bytes) -> str:
+    """Text that a person may have saved from a Windows editor or a spreadsheet."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and a log does not need it
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def whole_lines(data: bytes, start: int) -> tuple[int, int]:
@@ -47,14 +67,6 @@ def whole_terminal_lines(data: bytes, start: int) -> tuple[int, int]:
     """A carriage return completes what was shown too, though it starts no new line."""
     end, count = whole_lines(data, start)
     return max(end, data.rfind(b"\r", end) + 1), count
-
-
-def utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    head, chunks = peek(chunks)
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return _transcode(chunks, encoding)
-    return chain([next(chunks, b"").removeprefix(codecs.BOM_UTF8)], chunks)
 
 
 def too_large(limit: int) -> UnreadableError:
@@ -70,15 +82,6 @@ def whole(blob: Blob, limit: int, text: bool = True) -> bytes:
         if (size := size + len(chunk)) > limit:
             raise too_large(limit)
     return b"".join(parts)
-
-
-def decoded(data: bytes) -> str:
-    """Text that a person may have saved from a Windows editor or a spreadsheet."""
-    data = b"".join(utf8(iter([data])))
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def lines(blob: Blob) -> Iterator[tuple[int, bytes]]:
@@ -145,30 +148,27 @@ def readable_head(head: bytes) -> bytes:
     return b"".join(parts)
 
 
-def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    member, taken, given = zlib.decompressobj(wbits=31), 0, 0
-    for data in chunks:
-        for start in range(0, len(data), 1 << 14):  # small steps bound what one call can put out
-            rest = data[start : start + (1 << 14)]
-            taken += len(rest)
-            while rest := rest.lstrip(b"\0") if member.eof else rest:
-                if member.eof:
-                    member = zlib.decompressobj(wbits=31)
-                try:
-                    out = member.decompress(rest)
-                except zlib.error as error:
-                    raise UnreadableError(f"the gzip data is damaged ({error})") from None
-                rest, given = member.unused_data, given + len(out)
-                if given > max(limits.GZIP_FREE_BYTES, taken * limits.GZIP_RATIO):
-                    raise UnreadableError(f"it decompresses to over {limits.GZIP_RATIO} times its size, the limit")
-                yield out
-    if not member.eof:
-        raise UnreadableError("the gzip data is cut off")
+class _Stream(io.RawIOBase):
+    """Chunks as the file that a decompressor wants."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest, self.taken = filter(None, chunks), memoryview(b""), 0
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest, self.taken = self._rest[:size], self._rest[size:], self.taken + size
+        return size
 
 
-def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+def _unpacked(unpack: Callable[[Any], Any], stream: _Stream) -> Iterator[bytes]:
     try:
-        for text in codecs.iterdecode(chunks, encoding):
-            yield text.encode()
-    except UnicodeError:
-        raise UnreadableError(f"it starts as {encoding.upper()} text, but is not") from None
+        with unpack(stream) as file:
+            while part := file.read1(limits.MIB):
+                if file.tell() > max(limits.GZIP_FREE_BYTES, stream.taken * limits.GZIP_RATIO):
+                    raise UnreadableError(f"it decompresses to over {limits.GZIP_RATIO} times its size, the limit")
+                yield part
+    except EOFError:
+        raise UnreadableError("the compressed data is cut off") from None
+    except (OSError, zlib.error, lzma.LZMAError) as error:
+        raise UnreadableError(f"the compressed data is damaged ({error})") from None

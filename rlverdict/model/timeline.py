@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from rlverdict.model.verdict import Finding, Incident, Verdict
+from rlverdict.model.finding import Finding
+from rlverdict.model.verdict import Incident, Verdict
 
 # What happens within one rollout, first to last. A rule takes the place of the longest prefix of its name.
 _PHASES = (
     "restart",
     "weights.resume",
-    "health.data",
     "versions",
     "samples",
     "healing",

@@ -5,86 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from rlverdict.model.citation import Citation, Frozen
+from rlverdict.model.finding import Finding
 from rlverdict.model.settings import Value
 
-Severity = Literal["error", "gap", "warning"]
 Status = Literal["pass", "fail", "inconclusive"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
 EXIT_CODES: dict[str, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
-
-
-class Citation(_Model):
-    """A record that a person can open to verify a finding."""
-
-    path: str
-    """Relative to the trial, or to `baseline` where that is set."""
-    line: int | None = None
-    baseline: str | None = None
-
-    def __str__(self) -> str:
-        place = self.path if self.line is None else f"{self.path}:{self.line}"
-        return f"{place} (baseline)" if self.baseline else place
-
-
-class Waived(_Model):
-    """Why a finding does not count."""
-
-    reason: str
-    severity: Severity
-    """What the finding's severity would have been."""
-
-
-class Quote(_Model):
-    """A sample that shows a finding."""
-
-    sample: str
-    """Its name for `rlverdict trace`."""
-    step: int | None = None
-    where: Citation
-    row: int
-    """Its place among the samples of that file, from 0."""
-    facts: str
-    """Its reward, advantage and the like."""
-    prompt: str | None = None
-    completion: str | None = None
-    """Abridged, like the prompt. Both are absent under `[samples] quote = false`."""
-
-
-class Finding(_Model):
-    """One fault, or one hole in the evidence."""
-
-    rule: str
-    severity: Severity
-    step: int | None = None
-    """The first rollout (witness, weights, versions) or step (metrics, health, samples) at which it shows.
-
-    A dump that names no rollout is placed by the newest weight version of its batch.
-    """
-    last_step: int | None = None
-    rollout: int | None = None
-    """The rollout in which `step` falls, where that is known."""
-    count: int = 1
-    """The true number of samples or steps affected."""
-    samples: list[int | str] = Field(default_factory=list)
-    """At most 100, sorted."""
-    cells: list[int] = Field(default_factory=list)
-    metric: str | None = None
-    model: str | None = None
-    message: str
-    evidence: list[Citation] = Field(default_factory=list)
-    quotes: list[Quote] = Field(default_factory=list)
-    """At most three."""
-    waived: Waived | None = None
-    """Set when a waiver of the policy has lowered the finding to a warning."""
-
-
-class CheckSummary(_Model):
+class CheckSummary(Frozen):
     """What one check looked at."""
 
     status: CheckStatus
@@ -98,7 +30,7 @@ class CheckSummary(_Model):
     """The check's rules for which the trial had no evidence."""
 
 
-class Incident(_Model):
+class Incident(Frozen):
     """Something that the run went through, and that is no fault in itself."""
 
     kind: Literal["restart", "healing", "crash", "retry"]
@@ -110,7 +42,7 @@ class Incident(_Model):
     evidence: list[Citation] = Field(default_factory=list)
 
 
-class RoleTaken(_Model):
+class RoleTaken(Frozen):
     """What a metric was taken to measure."""
 
     metric: str
@@ -119,7 +51,7 @@ class RoleTaken(_Model):
     """The trainer whose name it is; 'name' if its words gave it away; or 'policy'."""
 
 
-class Input(_Model):
+class Input(Frozen):
     """Files of one format that were read, or something that was left aside."""
 
     format: str
@@ -130,7 +62,7 @@ class Input(_Model):
     """Why it is not the trial's evidence."""
 
 
-class Difference(_Model):
+class Difference(Frozen):
     """One compared metric, where it is farthest from the baseline."""
 
     metric: str
@@ -143,7 +75,7 @@ class Difference(_Model):
     relative: float
 
 
-class Trial(_Model):
+class Trial(Frozen):
     url: str
     experiment: str
     name: str
@@ -158,7 +90,7 @@ class Trial(_Model):
         return self.started or self.modified or 0.0
 
 
-class Identity(_Model):
+class Identity(Frozen):
     """How a trial was set up. What looks like a secret is left out."""
 
     settings: dict[str, Value] = Field(default_factory=dict)
@@ -168,13 +100,13 @@ class Identity(_Model):
     """Files of settings that could not be read."""
 
 
-class Change(_Model):
+class Change(Frozen):
     key: str
     before: Value
     after: Value
 
 
-class Trend(_Model):
+class Trend(Frozen):
     """One of a trial's main curves, small enough for a history of thousands."""
 
     metric: str
@@ -186,7 +118,7 @@ class Trend(_Model):
     last_step: int
 
 
-class Progress(_Model):
+class Progress(Frozen):
     """How far a running trial has been judged."""
 
     rollout: int | None = None
@@ -199,7 +131,7 @@ class Progress(_Model):
         return f"judged up to {places[0]}" if places else "no step is judged yet"
 
 
-class Verdict(_Model):
+class Verdict(Frozen):
     """Whether a trial can be trusted and, if not, what broke first."""
 
     schema_version: Literal[1] = 1

@@ -1,144 +1,133 @@
-"""From the checks' outcomes to one list of findings and a status for each check, under the policy."""
+"""From the checks' results to one list of findings and a status for each check, under the policy."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 
 from rlverdict.model import limits
+from rlverdict.model.citation import Citation
+from rlverdict.model.finding import Finding
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import counted, listed
-from rlverdict.model.policy import Policy, Waiver
+from rlverdict.model.policy import Policy
 from rlverdict.model.timeline import when
-from rlverdict.model.verdict import CheckStatus, CheckSummary, Citation, Finding, Trial, Waived, status_of
-from rlverdict.pipeline.faults import told, with_causes
+from rlverdict.model.verdict import CheckStatus, CheckSummary, Trial, status_of
+from rlverdict.pipeline import faults
+from rlverdict.pipeline.severity import Severities
 from rlverdict.rules import inputs
-from rlverdict.rules.outcome import Claim, HoleId, Outcome
-from rlverdict.rules.registry import CHECKS, RULES
-from rlverdict.rules.rule import Breach
-from rlverdict.trainers import names
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.result import CheckResult
 
-_HINDERED = "It saw a breach that a gap in another check's evidence could explain."
+_EXCUSED = "It saw a breach that a gap in another check's evidence could explain."
 _UNPROVEN = "The records that could excuse this are missing, and the policy lets that gap pass."
+_UNSETTLED = "It counts in full if it lasts."
 
 
 def combine(
-    outcomes: Mapping[str, Outcome], policy: Policy, trial: Trial, any_input: str | None, is_live: bool = False
+    results: Mapping[str, CheckResult], policy: Policy, trial: Trial, any_input: str | None, is_live: bool = False
 ) -> tuple[dict[str, CheckSummary], list[Finding]]:
-    """The only place where a breach is left out, and only behind a gap that keeps the verdict from being a pass."""
-    ruling = _Ruling(policy, trial, any_input)
-    holes = _Holes([claim for outcome in outcomes.values() for claim in outcome.claims], ruling)
+    """The only place where a finding is left out, and only behind one that keeps the verdict from being a pass."""
+    weighing = Weighing(results, policy, trial)
     checks, findings = {}, []
-    for name, outcome in outcomes.items():
-        shown = told((finding, claim.chapter) for claim in outcome.claims for finding in holes.settle(claim))
-        is_hindered = any(map(holes.excuse, outcome.claims))
-        checks[name] = _summary(name, outcome, _status(outcome, shown, is_hindered, policy), shown)
-        findings += shown
+    for name, result in results.items():
+        own = weighing.findings(name)
+        checks[name] = _summary(name, result, weighing.status(name, own), own)
+        findings += own
     # Each check that a file feeds reports its problems.
-    findings = list({finding.model_dump_json(): finding for finding in findings}.values())
-    findings = with_causes(sorted(findings, key=when), RULES)
-    findings += ruling.apply(_no_evidence(checks, policy, is_live))
-    findings += [] if is_live else ruling.apply(ruling.unused_waivers())
-    return checks, sorted(_folded(sorted(findings, key=when)), key=when)
+    findings = sorted({finding.published().model_dump_json(): finding for finding in findings}.values(), key=when)
+    findings = [*faults.with_causes([f for f in findings if not f.waived]), *(f for f in findings if f.waived)]
+    findings += weighing.under_the_policy(_no_evidence(checks, policy, is_live))
+    if not is_live:
+        unused = weighing.severities.unused_waivers()
+        messages = [f"The waiver of {waiver.rule} ({waiver.reason}) matched no finding." for waiver in unused]
+        findings += weighing.under_the_policy(inputs.WAIVER_UNUSED.named(Finding.of(each)) for each in messages)
+    findings = [_cited(finding, any_input).published() for finding in _folded(sorted(findings, key=when))]
+    return checks, sorted(findings, key=when)
 
 
-class _Holes:
-    """Which holes are reported as gaps or errors once the policy has had its say, and which it lets pass."""
+class Weighing:
+    """Each check's findings once the policy has had its say, and the holes that excuse some of them."""
 
-    def __init__(self, claims: list[Claim], ruling: _Ruling) -> None:
-        self._ruling = ruling
-        self._standing: set[HoleId] = set()
-        self._accepted: set[HoleId] = set()
-        # A claim that has an excuse of its own vouches for no hole, so two cannot excuse each other.
-        for claim in claims:
-            if claim.reports and not claim.excused_by:
-                stands = any(finding.severity != "warning" for finding in ruling.apply([claim.finding]))
-                (self._standing if stands else self._accepted).update(claim.reports)
+    def __init__(self, results: Mapping[str, CheckResult], policy: Policy, trial: Trial) -> None:
+        self.severities, self._results = Severities(policy, trial), results
+        self._found = {name: self._with_holes_and_crashes(name, result) for name, result in results.items()}
+        self._standing: set[Hole] = set()  # those that are reported as gaps or errors
+        self._reported: set[Hole] = set()
+        # A finding that has an excuse of its own vouches for no hole, so two cannot excuse each other.
+        for finding in (each for found in self._found.values() for each in found if not each.excused_by):
+            self._standing.update(finding.reports if finding.severity != "warning" else ())
+        for finding in (each for result in results.values() for each in result.findings if not each.excused_by):
+            self._reported.update(finding.reports)
 
-    def excuse(self, claim: Claim) -> bool:
-        return not self._standing.isdisjoint(claim.excused_by)
+    def under_the_policy(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [self.severities.applied(each) for each in findings if not self.severities.is_off(each.rule)]
 
-    def settle(self, claim: Claim) -> list[Finding]:
-        if self.excuse(claim):
-            return []
-        kinds = {hole.what for hole in claim.excused_by}
-        # Steps that lack their metrics are the hole itself, and the policy has accepted that.
-        if any(hole.what == "metrics" and hole in self._accepted for hole in claim.excused_by):
-            return []
-        # To let a bad file pass is to judge without it. A hole in the log leaves the breach unproven.
-        is_unproven = bool(kinds - {"unreadable", "ambiguous", "seed"})
-        return self._ruling.apply([claim.finding], is_unproven)
+    def findings(self, check: str) -> list[Finding]:
+        found = [finding for finding in self._found[check] if not self._is_excused(finding)]
+        counting = [finding for finding in found if not finding.waived and not self._is_an_accepted_hole(finding)]
+        serious = {finding.rule for finding in counting if finding.severity != "warning"}
+        counting = [finding for finding in counting if serious.isdisjoint(finding.follows_from)]
+        joined = (
+            faults.as_one(list(map(self._final, faults.borne_out(each)))) for each in faults.overlapping(counting)
+        )
+        shown = {finding.rule for finding in counting}
+        waived = [f for f in found if f.waived and not faults.is_hint(f) and shown.isdisjoint(f.follows_from)]
+        return [*filter(None, joined), *waived]
 
+    def status(self, check: str, findings: list[Finding]) -> CheckStatus:
+        # Finding no hole in the evidence is no reason to pass, nor is a rule that could only have warned.
+        has_run = any(
+            count
+            and not rule.startswith("input.")
+            and catalogue().rules[rule].severity != "gap"
+            and self.severities.of_rule(rule) != "warning"
+            for rule, count in self._results[check].examined.items()
+        )
+        status = status_of(finding for finding in findings if has_run or finding.rule != inputs.LIMIT_UNUSED.name)
+        if status != "pass":
+            return status
+        return "inconclusive" if any(map(self._is_excused, self._found[check])) else "pass" if has_run else "skipped"
 
-class _Ruling:
-    """Applies `[rules]` and the waivers, and remembers which waivers were needed."""
+    def _with_holes_and_crashes(self, check: str, result: CheckResult) -> list[Finding]:
+        findings = self.under_the_policy(result.findings)
+        holes = [*result.holes, *(hole for each in findings if not each.waived for hole in each.excused_by)]
+        crashes = [
+            inputs.crash(f"the {who} check" if who == check else f"the rule {who}", cause)
+            for who, cause in result.crashes.items()
+            if not self.severities.is_off(who)
+        ]
+        return [*self.under_the_policy(inputs.of_holes(holes)), *findings, *crashes]
 
-    def __init__(self, policy: Policy, trial: Trial, any_input: str | None) -> None:
-        self._rules, self._any_input = policy.rules, any_input
-        trial_names = (trial.name, f"{trial.experiment}/{trial.name}")
-        self._waivers = [w for w in policy.waivers if any(fnmatchcase(n, w.trial or "*") for n in trial_names)]
-        self._used: set[int] = set()
+    def _is_excused(self, finding: Finding) -> bool:
+        return not finding.waived and not self._standing.isdisjoint(finding.excused_by)
 
-    def apply(self, findings: Iterable[Finding], unproven: bool = False) -> list[Finding]:
-        kept = []
-        for finding in findings:
-            severity = self._rules.get(finding.rule, finding.severity)
-            if severity == "off":
-                continue
-            if unproven and severity == "error":
-                severity, finding = "gap", finding.model_copy(update={"message": f"{finding.message} {_UNPROVEN}"})
-            change: dict[str, object] = {"severity": severity}
-            if waivers := [waiver for waiver in self._waivers if _covers(waiver, finding)]:
-                self._used.update(map(id, waivers))
-                change = {"severity": "warning", "waived": Waived(reason=waivers[0].reason, severity=severity)}
-            elif severity == "error" and not finding.evidence and self._any_input:
-                change["evidence"] = [Citation(path=self._any_input)]  # an absence has no record of its own
-            kept.append(finding.model_copy(update=change))
-        return kept
+    def _is_an_accepted_hole(self, finding: Finding) -> bool:
+        """Steps that lack their metrics are the hole itself, and the policy has let that pass."""
+        return any(hole.what == "metrics" and hole in self._reported for hole in finding.excused_by)
 
-    def unused_waivers(self) -> list[Finding]:
-        unused = [waiver for waiver in self._waivers if id(waiver) not in self._used]
-        breaches = (Breach(f"The waiver of {w.rule} ({w.reason}) matched no finding.") for w in unused)
-        return list(map(inputs.WAIVER_UNUSED.finding, breaches))
-
-
-def _covers(waiver: Waiver, finding: Finding) -> bool:
-    if waiver.rule != finding.rule:
-        return False
-    if waiver.metric and not (finding.metric and names.matches(finding.metric, [waiver.metric])):
-        return False
-    if not waiver.steps:
-        return True
-    first, last = waiver.steps
-    return all(step is not None and first <= step <= last for step in (finding.step, finding.last_step))
-
-
-def _status(outcome: Outcome, findings: list[Finding], is_hindered: bool, policy: Policy) -> CheckStatus:
-    # Finding no hole in the evidence is no reason to pass, nor is a rule that could only have warned.
-    ran = any(
-        count
-        and not rule.startswith("input.")
-        and RULES[rule].severity != "gap"
-        and policy.rules.get(rule, RULES[rule].severity) in ("error", "gap")
-        for rule, count in outcome.examined.items()
-    )
-    status = status_of(f for f in findings if ran or f.rule != inputs.LIMIT_UNUSED.name)
-    if status != "pass":
-        return status
-    return "inconclusive" if is_hindered else "pass" if ran else "skipped"
+    def _final(self, finding: Finding) -> Finding:
+        finding = self.severities.applied(finding)
+        if finding.severity != "warning" and not finding.settled:
+            return finding.but(severity="warning", message=f"{finding.message} {_UNSETTLED}")
+        # To let a bad file pass is to judge without it. A hole in the log leaves the finding unproven.
+        is_unproven = any(hole.what not in ("unreadable", "ambiguous", "seed") for hole in finding.excused_by)
+        if finding.severity == "error" and is_unproven:
+            return finding.but(severity="gap", message=f"{finding.message} {_UNPROVEN}")
+        return finding
 
 
-def _summary(name: str, outcome: Outcome, status: CheckStatus, findings: list[Finding]) -> CheckSummary:
-    gaps = [finding.message for finding in findings if finding.severity == "gap"][:3] or [_HINDERED]
-    spoke = {claim.finding.rule for claim in outcome.claims}
-    idle = [rule for rule, count in outcome.examined.items() if not count and rule not in spoke]
+def _summary(name: str, result: CheckResult, status: CheckStatus, findings: list[Finding]) -> CheckSummary:
+    gaps = [finding.message for finding in findings if finding.severity == "gap"][:3] or [_EXCUSED]
+    spoke = {finding.rule for finding in result.findings}
+    idle = [rule for rule, count in result.examined.items() if not count and rule not in spoke]
     return CheckSummary(
         status=status,
-        coverage=outcome.coverage,
-        method=outcome.method,
+        coverage=result.coverage,
+        method=result.method,
         reasons=gaps if status == "inconclusive" else [],
-        notes=[*outcome.notes, *([CHECKS[name].needs] if status == "skipped" else [])],
-        nothing_to_judge=[rule for rule in idle if RULES[rule].severity != "gap"],
+        notes=[*result.notes, catalogue().checks[name].needs] if status == "skipped" else result.notes,
+        nothing_to_judge=[rule for rule in idle if catalogue().rules[rule].severity != "gap"],
     )
 
 
@@ -147,10 +136,16 @@ def _no_evidence(checks: Mapping[str, CheckSummary], policy: Policy, is_live: bo
     if required := [name for name in skipped if name in policy.require and not is_live]:
         message = f"The policy requires {listed(required)}, but the trial has no evidence for that."
     elif len(skipped) == len(checks):
-        message = f"Nothing was checked: the trial has no evidence that any rule applies to{' yet' * is_live}."
+        message = f"Nothing was checked: the trial has no evidence that any rule applies to{' yet' if is_live else ''}."
     else:
         return []
-    return [inputs.NO_EVIDENCE.finding(Breach(message))]
+    return [inputs.NO_EVIDENCE.named(Finding.of(message))]
+
+
+def _cited(finding: Finding, any_input: str | None) -> Finding:
+    """An absence has no record of its own."""
+    needs_one = finding.severity == "error" and not finding.evidence
+    return finding.but(evidence=[Citation(path=any_input)]) if needs_one and any_input else finding
 
 
 def _folded(findings: list[Finding]) -> list[Finding]:
@@ -170,5 +165,5 @@ def _folded(findings: list[Finding]) -> list[Finding]:
             "count": first.count + sum(finding.count for finding in rest),
             "last_step": max((f.last_step for f in (first, *rest) if f.last_step is not None), default=None),
         }
-        kept.append(first.model_copy(update=total))
+        kept.append(first.but(**total))
     return kept

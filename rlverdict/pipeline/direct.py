@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
 from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline import sequence, work
+from rlverdict.pipeline import judge, read, sequence
+from rlverdict.pipeline.conclude import Conclusion, Inventory, conclude
 from rlverdict.pipeline.parent import end_with_parent
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan, make_plan
@@ -20,10 +21,10 @@ from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
 from rlverdict.pipeline.publish.verdicts import confirm, publish
 from rlverdict.report import html
-from rlverdict.rules.outcome import Outcome
+from rlverdict.rules.result import CheckResult
 from rlverdict.store import locations
 from rlverdict.store.retry import retrying
-from rlverdict.trial.run import SharedLogs
+from rlverdict.trial.run import Shared
 from rlverdict.trial.scan import Scan
 
 _WORTH_FORKING = 32 << 20
@@ -34,13 +35,15 @@ def check(request: Request, write: bool = True, fork: bool = False, with_index: 
     return sequence.check(request, InProcess(write, fork, with_index))
 
 
-@dataclass(frozen=True)
-class InProcess:
+@dataclass
+class InProcess(sequence.Steps):
     write: bool = True
     fork: bool = False  # lets large local logs be read on all cores; for a process that runs nothing else
     with_index: bool = True  # a sweep writes the index once, at its end
+    shared: Shared = field(default_factory=dict)
 
     def plan(self, request: Request) -> Plan:
+        self.shared = {}
         return retrying(make_plan, request)
 
     def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
@@ -55,29 +58,28 @@ class InProcess:
                 futures |= {unit: processes.submit(retrying, _packed, unit) for unit in forked}
             pool = ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
-            futures |= {unit: pool.submit(retrying, work.scan, unit) for unit in units if unit not in futures}
+            futures |= {unit: pool.submit(retrying, read.scan, unit) for unit in units if unit not in futures}
             if forked and self.write:  # this process would only wait
                 html.compile_templates()
             for unit in units:
                 result = futures[unit].exception() or futures.pop(unit).result()
                 yield msgspec.msgpack.decode(result, type=Scan) if isinstance(result, bytes) else result
 
-    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[Outcome | BaseException]:
-        shared: SharedLogs = {}
+    def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[CheckResult | BaseException]:
         for call in calls:
             try:
-                yield work.run_check(*call, shared)
+                yield judge.run_check(*call, self.shared)
             except Exception as error:
                 yield error
 
-    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion:
-        return work.conclude(plan, outcomes, read)
+    def conclude(self, plan: Plan, results: Mapping[str, CheckResult], read: Inventory) -> Conclusion:
+        return conclude(plan, results, read)
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None:
         if self.write:
             retrying(dump.write, order, scans)
 
-    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None:
+    def publish(self, plan: Plan, conclusion: Conclusion) -> None:
         if self.write:
             retrying(publish, plan, conclusion, self.with_index)
         else:
@@ -86,7 +88,7 @@ class InProcess:
 
 def _packed(unit: Unit) -> bytes:
     """Pickling many small events would take longer than reading them did."""
-    return msgspec.msgpack.encode(work.scan(unit))
+    return msgspec.msgpack.encode(read.scan(unit))
 
 
 def _worth_forking(units: Sequence[Unit]) -> list[Unit]:

@@ -1,101 +1,124 @@
-"""One finding for each fault: its symptoms are told in order, under the rule of the most serious."""
+"""One finding for each fault. The policy has had its say, so a rule that is off or waived has no part in this."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from math import inf
 
 from rlverdict.model import limits
+from rlverdict.model.finding import WORST_FIRST, Finding
 from rlverdict.model.phrases import listed
 from rlverdict.model.text import shorten
-from rlverdict.model.verdict import Finding
-from rlverdict.rules.outcome import Chapter
-from rlverdict.rules.rule import Rule
+from rlverdict.rules.catalogue import catalogue
 
-_SERIOUSNESS = ("error", "gap", "warning")
-_DELAY = 10  # steps
+_HINT, _WARNING, _ERROR = 1, 2, 3
+_DELAY = 10  # steps that an effect may take to show, at least
 
 
-def told(found: Iterable[tuple[Finding, Chapter | None]]) -> list[Finding]:
-    """The policy has had its say. A waived finding stays apart, so it takes no other symptom with it."""
-    findings = []
-    stories: dict[str, list[tuple[Finding, Chapter]]] = defaultdict(list)
-    for finding, chapter in found:
-        if chapter and not finding.waived:
-            stories[chapter.story].append((finding, chapter))
+def overlapping(findings: Iterable[Finding]) -> Iterator[list[Finding]]:
+    """The symptoms of each fault, in order. Most faults have one."""
+    faults: dict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.part:
+            faults[finding.part.fault].append(finding)
         else:
-            findings.append(finding)
-    for story in stories.values():
-        if weighty := [finding for finding, chapter in story if not chapter.is_hint or finding.severity != "warning"]:
-            findings.append(_as_one(story, weighty))
-    return findings
+            yield [finding]
+    for symptoms in faults.values():
+        group: list[Finding] = []
+        reach = -inf
+        for symptom in sorted(symptoms, key=lambda symptom: symptom.step or 0):
+            if group and (symptom.step or 0) > reach:
+                yield group
+                group = []
+            group.append(symptom)
+            reach = max(reach, inf if not symptom.part or symptom.part.reach is None else symptom.part.reach)
+        yield group
 
 
-def _as_one(story: list[tuple[Finding, Chapter]], weighty: list[Finding]) -> Finding:
-    lead = min(weighty, key=lambda finding: _SERIOUSNESS.index(finding.severity))
-    if not story[1:]:
-        return lead
-    if story[0][1].is_echo:
-        lead = min(weighty, key=lambda finding: (_SERIOUSNESS.index(finding.severity), finding.step or 0))
-        others = listed((chapter.phrase for finding, chapter in story if finding is not lead), 4)
-        return lead.model_copy(update={"message": shorten(f"{lead.message} It shows in {others} too.", 1000)})
-    in_order = sorted(story, key=lambda each: each[0].step or 0)
-    first = min(weighty, key=lambda finding: finding.step or 0)
-    cited = [*lead.evidence, *(citation for finding, _ in in_order for citation in finding.evidence)]
+def borne_out(symptoms: list[Finding]) -> list[Finding]:
+    """Mild symptoms of different kinds are worse together: two hints warn, and more beside lasting harm fail."""
+    parts = [(symptom, symptom.part) for symptom in symptoms if symptom.part and symptom.part.kind]
+    weights: dict[str | None, int] = defaultdict(int)
+    for symptom, part in parts:
+        weights[part.kind] = max(weights[part.kind], _weight(symptom))
+    if not weights or (heaviest := max(weights.values())) == _ERROR:
+        return symptoms
+    total, harms = sum(weights.values()), [(symptom, part) for symptom, part in parts if part.is_harm]
+    both_scores_fall = {"reward", "evaluation"} <= {part.kind for _, part in harms}
+    if both_scores_fall or (harms and total >= (3 if heaviest == _WARNING else 4)):
+        (lead, part), is_mild = max(harms, key=lambda each: _weight(each[0])), False
+    elif heaviest == _HINT and total > _HINT:
+        (lead, part), is_mild = (harms or parts)[0], True
+    else:
+        return symptoms
+    raised = lead.but(only_warns=is_mild, part=part.model_copy(update={"is_hint": False}))
+    return [raised if symptom is lead else symptom for symptom in symptoms]
+
+
+def is_hint(finding: Finding) -> bool:
+    return bool(finding.part and finding.part.is_hint)
+
+
+def as_one(symptoms: list[Finding]) -> Finding | None:
+    """Under the rule of the most serious. Hints alone are no finding."""
+    weighty = [symptom for symptom in symptoms if not is_hint(symptom)]
+    if not weighty or len(symptoms) == 1:
+        return next(iter(weighty), None)
+    lead = min(weighty, key=_seriousness)
+    if lead.part and lead.part.is_echo:
+        others = listed((each.part.phrase for each in symptoms if each.part and each is not lead), 4)
+        return lead.but(message=shorten(f"{lead.message} It shows in {others} too.", limits.MESSAGE_CHARACTERS))
     events = "; ".join(
-        f"at step {step}, {listed(chapter.phrase for _, chapter in at_once)}"
-        for step, at_once in groupby(in_order, key=lambda each: each[0].step)
+        f"at step {step}, {listed(each.part.phrase for each in at_once if each.part)}"
+        for step, at_once in groupby(symptoms, key=lambda symptom: symptom.step)
     )
-    change = {
-        "quotes": lead.quotes or first.quotes,
-        "message": shorten(f"{lead.message} In order: {events}.", 1000),
-        "step": first.step,
-        "rollout": first.rollout,
-        "evidence": list(dict.fromkeys(cited))[: limits.CITATIONS],
-    }
-    return lead.model_copy(update=change)
+    return _joined(lead, weighty[0], symptoms, f"In order: {events}.")
 
 
-def with_causes(findings: list[Finding], rules: Mapping[str, Rule]) -> list[Finding]:
-    """Where the curves and the samples show one fault at one time, the more serious finding tells both.
-
-    The other stays, so that a program that looks for its rule finds it whether or not the trial has a dump.
-    """
-    joined = list(findings)
-    for effect in (finding for finding in findings if rules[finding.rule].shows and _can_be_joined(finding)):
+def with_causes(findings: Sequence[Finding]) -> list[Finding]:
+    """Where the curves and the samples show one fault at one time, the more serious finding takes the other in."""
+    rules, joined = catalogue().rules, list(findings)
+    for effect in findings:
         causes = [
-            finding
-            for finding in joined
-            if rules[effect.rule].shows in rules[finding.rule].explains
-            and _can_be_joined(finding)
-            and _overlap(finding, effect)
+            cause
+            for cause in (joined if rules[effect.rule].shows else ())
+            if rules[effect.rule].shows in rules[cause.rule].explains and _are_at_one_time(cause, effect)
         ]
         if causes:
-            cause = min(causes, key=lambda finding: _SERIOUSNESS.index(finding.severity))
-            is_effect_worse = _SERIOUSNESS.index(effect.severity) < _SERIOUSNESS.index(cause.severity)
-            lead, other = (effect, cause) if is_effect_worse else (cause, effect)
-            joined = [_telling_both(lead, other, is_effect_worse) if each is lead else each for each in joined]
+            cause = min(causes, key=_seriousness)
+            lead, other = sorted((cause, effect), key=_seriousness)
+            link = "The curves show it too" if lead is cause else "The samples show more"
+            symptoms = sorted((s for f in (cause, effect) for s in f.symptoms or [f]), key=lambda s: s.step or 0)
+            first = min(lead, other, key=lambda finding: finding.step or 0)
+            both = _joined(lead, first, symptoms, f"{link} ({other.rule}): {other.message}")
+            joined = [both if each is lead else each for each in joined if each is not other]
     return joined
 
 
-def _can_be_joined(finding: Finding) -> bool:
-    return not finding.waived and finding.severity != "gap" and finding.step is not None
-
-
-def _overlap(cause: Finding, effect: Finding) -> bool:
-    """An effect may take a while to show."""
+def _are_at_one_time(cause: Finding, effect: Finding) -> bool:
+    if any(finding.severity == "gap" or finding.step is None for finding in (cause, effect)):
+        return False
     first, last = cause.step or 0, cause.last_step or 0
     return first <= (effect.last_step or 0) + 1 and (effect.step or 0) <= last + max(_DELAY, last - first)
 
 
-def _telling_both(lead: Finding, other: Finding, is_in_curves: bool) -> Finding:
-    link = "The samples show more" if is_in_curves else "The curves show it too"
-    first = min(lead, other, key=lambda finding: finding.step or 0)
-    change = {
-        "message": shorten(f"{lead.message} {link} ({other.rule}): {other.message}", 1000),
-        "step": first.step,
-        "rollout": first.rollout,
-        "evidence": list(dict.fromkeys([*lead.evidence[:4], *other.evidence]))[: limits.CITATIONS],
-    }
-    return lead.model_copy(update=change)
+def _joined(lead: Finding, first: Finding, symptoms: list[Finding], more: str) -> Finding:
+    cited = [*lead.evidence[: limits.CITATIONS // 2], *(citation for each in symptoms for citation in each.evidence)]
+    return lead.but(
+        message=shorten(f"{lead.message} {more}", limits.MESSAGE_CHARACTERS),
+        step=first.step,
+        rollout=first.rollout,
+        evidence=list(dict.fromkeys(cited))[: limits.CITATIONS],
+        quotes=lead.quotes or next((each.quotes for each in symptoms if each.quotes), []),
+        symptoms=symptoms,
+    )
+
+
+def _weight(finding: Finding) -> int:
+    return _HINT if is_hint(finding) else _WARNING if finding.only_warns else _ERROR
+
+
+def _seriousness(finding: Finding) -> int:
+    return WORST_FIRST.index(finding.severity)

@@ -1,22 +1,32 @@
-"""The sequence of a check, once. The flow and `--direct` differ only in how they carry out each step."""
+"""The sequence of a check, once. The flow, `--direct` and a live check differ only in how they carry out each step."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from functools import partial
 
+import msgspec
+
+from rlverdict.checks.samples.policy import SamplesPolicy
 from rlverdict.model.errors import InputsChangedError, StoreError, TransientStoreError
-from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline import progress, quotes, work
+from rlverdict.model.verdict import Progress, Verdict
+from rlverdict.pipeline import progress
+from rlverdict.pipeline.combine import Weighing
+from rlverdict.pipeline.conclude import Conclusion, Inventory, inventory
+from rlverdict.pipeline.judge import Assignment, assign, failed_check
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
-from rlverdict.rules.outcome import Outcome
+from rlverdict.pipeline.read import Scans, failed_scan
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.result import CheckResult
+from rlverdict.rules.second_read import Place, SecondRead
 from rlverdict.store.retry import until_stable
 from rlverdict.trial.scan import Scan
 
-Checking = tuple[work.Assignment, list[Scan]]
+Checking = tuple[Assignment, list[Scan]]
 
 
 class UnpublishedError(StoreError):
@@ -25,61 +35,107 @@ class UnpublishedError(StoreError):
         self.verdict = verdict
 
 
-class Steps(Protocol):
+class Steps(ABC):
     """`scan` and `judge` give, in order, each result or the exception that came in its place."""
 
+    is_live = False
+
+    @abstractmethod
     def plan(self, request: Request) -> Plan: ...
 
+    @abstractmethod
     def scan(self, units: Sequence[Unit]) -> Iterable[Scan | BaseException]: ...
 
-    def judge(self, calls: Sequence[Checking]) -> Iterable[Outcome | BaseException]: ...
+    @abstractmethod
+    def judge(self, calls: Sequence[Checking]) -> Iterable[CheckResult | BaseException]: ...
 
-    def conclude(self, plan: Plan, outcomes: Mapping[str, Outcome], read: work.Read) -> work.Conclusion: ...
+    @abstractmethod
+    def conclude(self, plan: Plan, results: Mapping[str, CheckResult], read: Inventory) -> Conclusion: ...
 
+    @abstractmethod
     def dump(self, order: dump.Order, scans: list[Scan]) -> None: ...
 
-    def publish(self, plan: Plan, conclusion: work.Conclusion) -> None: ...
+    @abstractmethod
+    def publish(self, plan: Plan, conclusion: Conclusion) -> None: ...
+
+    def progress(self, plan: Plan, scans: Scans) -> Progress | None:
+        """How far a running trial has been judged."""
+        return None
+
+    def read(self, plan: Plan) -> Scans:
+        scans = self.read_units(plan.units)
+        return {url: {unit.key: scans[unit.key] for unit in run.units} for url, run in plan.runs}
+
+    def read_units(self, units: Sequence[Unit]) -> dict[str, Scan]:
+        progress.expect(sum(unit.size for unit in units))
+        results = iter(self.scan(units))
+        try:
+            return {
+                unit.key: result if isinstance(result, Scan) else failed_scan(unit, result)
+                for unit, result in zip(units, results, strict=True)
+            }
+        finally:
+            if isinstance(results, Generator):  # after a store's failure, the scans in flight are ended now
+                results.close()
+
+    def read_again(self, plan: Plan, places: Collection[Place]) -> list[Scan]:
+        """These records with their text, a cached scan for each file; or nothing, if no text may leave the trial."""
+        if not places or not plan.policy.section(SamplesPolicy).quote:
+            return []
+        rows: dict[str, list[int]] = {}
+        for path, row in sorted(places):
+            rows.setdefault(path, []).append(row)
+        units = [
+            msgspec.structs.replace(unit, entries=(entry,), wanted=tuple(rows[entry.path]))
+            for unit in plan.trial.units
+            for entry in unit.entries
+            if entry.path in rows
+        ]
+        return list(self.read_units(units).values())
 
 
 def check(request: Request, steps: Steps) -> Verdict:
     def round_() -> Verdict:
         plan = steps.plan(request)
-        scans = read(plan.units, steps)
-        calls = [(assignment, assignment.inputs(scans)) for assignment in work.assignments(plan)]
-        outcomes = {
-            assignment.check: result if isinstance(result, Outcome) else work.failed_check(assignment, result)
-            for (assignment, _), result in zip(calls, steps.judge(calls), strict=True)
-        }
-        outcomes["samples"] = quoted(plan, quotes.worth_showing(outcomes), steps)
-        conclusion = steps.conclude(plan, outcomes, work.what_was_read(plan, scans))
+        scans = steps.read(plan)
+        conclusion = judge(plan, scans, steps)
         order = dump.Order.of(plan)
         try:
-            steps.dump(order, [scans[unit.key] for unit in order.all_units])
+            steps.dump(order, [scans[None][unit.key] for unit in order.all_units])
             steps.publish(plan, conclusion)
         except InputsChangedError:
             raise
         except StoreError as error:
             may_be_read_only = not (request.out or request.root or isinstance(error, TransientStoreError))
-            advice = " If the trial is read-only, give another folder with --out." * may_be_read_only
+            advice = " If the trial is read-only, give another folder with --out." if may_be_read_only else ""
             raise UnpublishedError(f"The verdict was not stored. {error}{advice}", conclusion.verdict) from None
         return conclusion.verdict
 
     return until_stable(round_)
 
 
-def quoted(plan: Plan, outcome: Outcome, steps: Steps) -> Outcome:
-    units = quotes.units(plan.trial, quotes.places(outcome)) if plan.policy.samples.quote else []
-    return quotes.with_text(outcome, quotes.excerpts(read(units, steps).values())) if units else outcome
+def judge(plan: Plan, scans: Scans, steps: Steps) -> Conclusion:
+    return steps.conclude(plan, results(plan, scans, steps), inventory(plan, scans, steps.progress(plan, scans)))
 
 
-def read(units: Sequence[Unit], steps: Steps) -> dict[str, Scan]:
-    progress.expect(sum(unit.size for unit in units))
-    results = iter(steps.scan(units))
-    try:
-        return {
-            unit.key: result if isinstance(result, Scan) else work.failed_scan(unit, result)
-            for unit, result in zip(units, results, strict=True)
-        }
-    finally:
-        if isinstance(results, Generator):  # after a store's failure, the scans in flight are ended now
-            results.close()
+def results(plan: Plan, scans: Scans, steps: Steps) -> dict[str, CheckResult]:
+    """Stage by stage: the checks side by side, and then what each wants read again."""
+    found: dict[str, CheckResult] = {}
+    for stage in catalogue().stages():
+        before = Weighing(found, plan.policy, plan.subject)
+        calls = []
+        for each in stage:
+            earlier = [finding for name in each.after for finding in before.findings(name)]
+            assignment = assign(each, plan, scans, earlier, steps.is_live)
+            calls.append((assignment, assignment.inputs(scans)))
+        for each, result in zip(stage, steps.judge(calls), strict=True):
+            found[each.name] = result if isinstance(result, CheckResult) else failed_check(each.name, result)
+        so_far = Weighing(found, plan.policy, plan.subject)
+        findings = [finding for name in found for finding in so_far.findings(name)]
+        again = SecondRead(partial(steps.read_again, plan), findings, steps.is_live)
+        for each in stage:
+            try:
+                found[each.name] = each.second_read(found[each.name], again)
+            except Exception as error:
+                found[each.name].crashes |= failed_check(each.name, error).crashes
+    return found

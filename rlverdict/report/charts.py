@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rlverdict.model.verdict import Verdict
-from rlverdict.rules.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Plot, Point, Spans
+from rlverdict.rules.figures import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Plot, Point, Spans
 from rlverdict.trainers import names
 
 WIDTH, HEIGHT = 440, 190

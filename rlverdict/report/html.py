@@ -14,14 +14,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from rlverdict.model.finding import Finding
 from rlverdict.model.phrases import counted, number, span
-from rlverdict.model.policy import Policy
 from rlverdict.model.text import natural, printable, shorten
-from rlverdict.model.verdict import Finding, Verdict
-from rlverdict.report import charts, story
+from rlverdict.model.verdict import Verdict
+from rlverdict.report import charts, wording
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.rules.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
-from rlverdict.rules.registry import CHECKS, RULES
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.figures import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
 
 _ENTRIES = 300
 _DIFFERENCES = 500
@@ -44,8 +44,14 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"number": number, "shorten": shorten, "setting": story.setting, "moment": story.moment}
-    environment.globals |= {"signs": story.SIGNS, "frame": charts, "span": span, "states": _STATES, "counted": counted}
+    environment.filters |= {"number": number, "shorten": shorten, "setting": wording.setting, "moment": wording.moment}
+    environment.globals |= {
+        "signs": wording.SIGNS,
+        "frame": charts,
+        "span": span,
+        "states": _STATES,
+        "counted": counted,
+    }
     return environment
 
 
@@ -56,18 +62,18 @@ def compile_templates() -> None:
 
 def report(verdict: Verdict, figures: Figures, index: str | None = None) -> str:
     """`index` is the way from the report to its root's index, if there is one."""
-    (entries, cut), drawn = story.entries(verdict, _ENTRIES), charts.metric_charts(verdict, figures)
+    (entries, cut), drawn = wording.entries(verdict, _ENTRIES), charts.metric_charts(verdict, figures)
     named = [*((chart.title, chart) for chart in drawn), *((name, None) for name in figures.unplotted[:_NAMES])]
     return (
         _templates()
         .get_template("report.html.j2")
         .render(
             verdict=verdict,
-            story=story,
+            wording=wording,
             entries=entries,
             cut=cut,
             rules={finding.rule: _explanation(finding, verdict) for finding in reversed(verdict.findings)},
-            asks={name: check.asks for name, check in CHECKS.items()},
+            asks={name: check.asks for name, check in catalogue().checks.items()},
             index=index,
             charts=drawn,
             anchors={chart.anchor for chart in drawn},
@@ -80,7 +86,7 @@ def report(verdict: Verdict, figures: Figures, index: str | None = None) -> str:
             gap_charts=charts.gap_charts(verdict, figures),
             gap_bars=figures.gap_bars,
             differences=verdict.differences[:_DIFFERENCES],
-            policy=list(_settings(verdict.policy, Policy().model_dump(mode="json"))),
+            policy=list(_settings(verdict.policy, catalogue().policy().model_dump(mode="json"))),
         )
     )
 
@@ -93,7 +99,7 @@ def _explanation(finding: Finding, verdict: Verdict) -> dict[str, Markup]:
     def filled(text: str) -> Markup:
         return _prose(text).replace("TRIAL --sample N", f"{trial} --sample {sample}")
 
-    return {heading: filled(text) for heading, text in story.explanation(RULES[finding.rule])}
+    return {heading: filled(text) for heading, text in wording.explanation(catalogue().rules[finding.rule])}
 
 
 def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None, Contrast]]:
@@ -110,7 +116,7 @@ def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None,
 
 def index(table: SweepTable, packed: str) -> str:
     """`packed` is the table itself, which the next writer starts from."""
-    parts = {"table": table, "experiments": table.experiments, "packed": packed, "tell": story.first_bad}
+    parts = {"table": table, "experiments": table.experiments, "packed": packed, "tell": wording.first_bad}
     return _templates().get_template("index.html.j2").render(**parts, now=time.time())
 
 

@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 from rlverdict.model.text import printable
 from rlverdict.model.timeline import place
 from rlverdict.model.verdict import Verdict
-from rlverdict.report import story
+from rlverdict.report import wording
 
 _ELEMENTS = {"error": "failure", "gap": "error", "warning": "system-out"}
 
 
 def render(verdict: Verdict) -> str:
-    suite = ElementTree.Element("testsuite", name=printable(story.title(verdict)))
+    suite = ElementTree.Element("testsuite", name=printable(wording.title(verdict)))
 
     def case(check: str, name: str, element: str, message: str, detail: str = "") -> None:
         own = ElementTree.SubElement(suite, "testcase", classname=f"rlverdict.{check}", name=printable(name))

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from rlverdict.model.phrases import number
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
-from rlverdict.report import charts, html, story
+from rlverdict.report import charts, html, wording
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.rules.outcome import Figures
+from rlverdict.rules.figures import Figures
 from rlverdict.rules.rule import Rule
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
@@ -34,19 +34,19 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None = None) -> str:
     parts = [
-        f"# {story.SIGNS[verdict.status]} {verdict.status.upper()}: {_text(story.title(verdict))}",
+        f"# {wording.SIGNS[verdict.status]} {verdict.status.upper()}: {_text(wording.title(verdict))}",
         f"**{_text(verdict.headline)}**",
         *([f"[Open the report](<{link}>)"] if link else []),
     ]
     if cause := verdict.first_cause:
-        parts += [f"> {_code(story.quoted(quote))}" for quote in cause.quotes]
+        parts += [f"> {_code(wording.quoted(quote))}" for quote in cause.quotes]
         parts.append(f"Next: `rlverdict explain {cause.rule}`")
-    entries, cut = story.entries(verdict, _ENTRIES)
+    entries, cut = wording.entries(verdict, _ENTRIES)
     if entries:
         rows = (
             (
                 entry.place.replace(" ", "\u00a0"),
-                f"{story.SIGNS[entry.tone]}\u00a0" + (f"`{entry.label}`" if entry.finding else entry.label),
+                f"{wording.SIGNS[entry.tone]}\u00a0" + (f"`{entry.label}`" if entry.finding else entry.label),
                 _text(" ".join([entry.message, *(f"({citation})" for citation in entry.evidence[:1])])),
             )
             for entry in entries
@@ -67,12 +67,17 @@ def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None =
         parts.append(_table(("Metric", "Worst step", "Trial", "Baseline", "Difference"), cells))
     if verdict.changes:
         changed = (
-            (_text(c.key), _text(story.setting(c.before)), _text(story.setting(c.after)))
+            (_text(c.key), _text(wording.setting(c.before)), _text(wording.setting(c.after)))
             for c in verdict.changes[:_DIFFERENCES]
         )
         parts += ["## Changed from the baseline", _table(("Setting", "Before", "After"), changed)]
     checks = (
-        (name, f"{story.SIGNS[check.status]}\u00a0{check.status}", story.coverage(check), _text(" ".join(check.notes)))
+        (
+            name,
+            f"{wording.SIGNS[check.status]}\u00a0{check.status}",
+            wording.coverage(check),
+            _text(" ".join(check.notes)),
+        )
         for name, check in verdict.checks.items()
     )
     parts += ["## Checks", _table(("Check", "Status", "Covered", "Notes"), checks)]
@@ -88,15 +93,17 @@ def sweep_artifact(table: SweepTable, address: Callable[[str], str | None] = lam
 
     rows = [
         (
-            f"{story.SIGNS[row.status]}\u00a0{row.status}",
+            f"{wording.SIGNS[row.status]}\u00a0{row.status}",
             linked(_text(row.trial), f"{row.trial}/rlverdict/report.html", row.has_report),
-            _text(row.headline),
+            _text(row.warnings if row.status == "pass" and row.warnings else row.headline),
         )
         for row in table.worst_first
     ]
     parts = [f"# Sweep of {linked(_text(table.root), 'rlverdict/index.html', bool(rows))}", _text(table.summary)]
     parts += [_table(("Verdict", "Trial", "Headline"), rows[:_TRIALS])] if rows else []
-    parts += [f"And {len(rows) - _TRIALS:,} more, in the index page."] if rows[_TRIALS:] else []
+    parts += [f"And {len(rows) - _TRIALS:,} more, in the index page."] if len(rows) > _TRIALS else []
+    if others := list(table.passed_over.items())[:_TRIALS]:
+        parts += ["## Passed over", _table(("Folder", "Why"), ((_text(path), _text(why)) for path, why in others))]
     return "\n\n".join(parts) + "\n"
 
 
@@ -110,5 +117,8 @@ def rules_page(rules: Sequence[Rule]) -> str:
         _table(("Rule", "Severity"), ((f"[`{r.name}`](#{r.name.replace('.', '')})", r.severity) for r in rules)),
     ]
     for rule in rules:
-        parts += [f"## {rule.name}", "\n".join(f"- **{heading}.** {text}" for heading, text in story.explanation(rule))]
+        parts += [
+            f"## {rule.name}",
+            "\n".join(f"- **{heading}.** {text}" for heading, text in wording.explanation(rule)),
+        ]
     return "\n\n".join(parts) + "\n"

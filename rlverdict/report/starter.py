@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 
 from rlverdict.model.phrases import counted, listed, number
-from rlverdict.model.policy import LATEST_PASSING, Policy
+from rlverdict.model.policy import LATEST_PASSING
 from rlverdict.model.text import printable
-from rlverdict.rules import registry
-from rlverdict.rules.rule import Subject
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.result import CheckResult
 from rlverdict.trainers import names
 from rlverdict.trial.run import Run
 from rlverdict.trial.scan import KINDS
 
 
-def starter_policy(run: Run) -> str:
-    subject = Subject(run, [], Policy())
-    outcomes = {name: registry.apply(check, subject) for name, check in registry.CHECKS.items()}
+def starter_policy(run: Run, results: Mapping[str, CheckResult]) -> str:
     able = [
         name
-        for name, o in outcomes.items()
-        if any(count and registry.RULES[rule].severity == "error" for rule, count in o.examined.items())
+        for name, o in results.items()
+        if any(count and catalogue().rules[rule].severity == "error" for rule, count in o.examined.items())
     ]
     found = [f"{counted(len(run.paths(kind)), 'file')} of {kind}" for kind in KINDS if run.paths(kind)]
     lines = [
@@ -29,7 +28,7 @@ def starter_policy(run: Run) -> str:
         "",
         "# The checks that have evidence here. A trial in which one is skipped is inconclusive.",
         f"require = {json.dumps(able)}",
-        *(f"# {name}: {registry.CHECKS[name].needs}" for name in outcomes if name not in able),
+        *(f"# {name}: {catalogue().checks[name].needs}" for name in results if name not in able),
         "",
         f'# A trusted run, relative to this file; a list of them; or "{LATEST_PASSING}".',
         '# baseline = "trial0"',
@@ -77,7 +76,7 @@ def starter_policy(run: Run) -> str:
         lines += ["", "[versions]", "frozen_after = 5", "# max_span = 2  # versions within one sample"]
         lines += ["# max_staleness = 2  # versions behind the rollout's newest"] * bool(run.paths("rollout_data"))
         lines += ["# default_version = 0  # some samples have no versions"] * any(
-            claim.finding.rule == "versions.missing" for claim in outcomes["versions"].claims
+            finding.rule == "versions.missing" for finding in results["versions"].findings
         )
     if "samples" in able:
         lines += ["", "[samples]", "quote = true  # false keeps all sample text out of every output"]

@@ -11,7 +11,7 @@ from typing import Literal
 import msgspec
 
 from rlverdict.model.errors import RlverdictError
-from rlverdict.model.history.experiment import Story
+from rlverdict.model.history.experiment import Overview
 from rlverdict.model.history.summary import Summary
 from rlverdict.model.phrases import counted, sentence
 from rlverdict.model.text import natural
@@ -47,6 +47,12 @@ class Row(msgspec.Struct, frozen=True):
         return posixpath.dirname(self.trial)
 
     @property
+    def warnings(self) -> str:
+        if not self.summary or not self.summary.warning_count:
+            return ""
+        return f"{counted(self.summary.warning_count, 'warning')}: {self.summary.first_warning}"
+
+    @property
     def has_report(self) -> bool:
         return self.summary is not None
 
@@ -58,8 +64,9 @@ class Row(msgspec.Struct, frozen=True):
 class SweepTable(msgspec.Struct, frozen=True):
     root: str
     rows: list[Row]
-    stories: dict[str, Story] = {}  # by experiment
+    stories: dict[str, Overview] = {}  # by experiment
     began: float = 0.0  # when the stored verdicts were read
+    passed_over: dict[str, str] = {}  # why, by folder
 
     @property
     def experiments(self) -> list[tuple[str, list[Row]]]:
@@ -75,7 +82,10 @@ class SweepTable(msgspec.Struct, frozen=True):
     def counts(self) -> str:
         counts = Counter(row.status for row in self.rows)
         parts = ", ".join(f"{counts[status]:,} {status}" for status in _WORST_FIRST if counts[status])
-        return f"{counted(len(self.rows), 'trial')}: {parts}."
+        warned = sum(bool(row.status == "pass" and row.warnings) for row in self.rows)
+        parts += f" ({warned:,} with warnings)" if warned else ""
+        others = f" {counted(len(self.passed_over), 'folder')} passed over." if self.passed_over else ""
+        return f"{counted(len(self.rows), 'trial')}{': ' if parts else ''}{parts}.{others}"
 
     @property
     def worst_first(self) -> list[Row]:

@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from rlverdict.model.history.experiment import Story
+from rlverdict.model.history.experiment import Overview
 from rlverdict.model.history.summary import Summary
 from rlverdict.model.phrases import listed
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
-from rlverdict.report import story
+from rlverdict.report import wording
 from rlverdict.report.charts import Scale
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.rules.rule import Rule
@@ -30,7 +30,7 @@ def _text(content: object, style: str = "") -> Text:
 
 
 def _marked(tone: str, label: str, style: str = "") -> Text:
-    return _text(f"{story.SIGNS[tone]} {label}", f"{style} {_STYLES[story.SIGNS[tone]]}")
+    return _text(f"{wording.SIGNS[tone]} {label}", f"{style} {_STYLES[wording.SIGNS[tone]]}")
 
 
 def _line(console: Console, text: Text) -> None:
@@ -39,11 +39,13 @@ def _line(console: Console, text: Text) -> None:
 
 def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()) -> None:
     console = Console(highlight=False)
-    _line(console, _marked(verdict.status, story.status(verdict), "bold") + _text(f"  {story.title(verdict)}", "bold"))
+    _line(
+        console, _marked(verdict.status, wording.status(verdict), "bold") + _text(f"  {wording.title(verdict)}", "bold")
+    )
     _line(console, _text(verdict.headline))
     if verdict.progress:
-        _line(console, _text(story.running(verdict.progress), "dim"))
-    entries, cut = story.entries(verdict, _ENTRIES)
+        _line(console, _text(wording.running(verdict.progress), "dim"))
+    entries, cut = wording.entries(verdict, _ENTRIES)
     if entries:
         console.print("\nIn order:", style="bold")
     width = max((len(entry.place) for entry in entries), default=0)
@@ -57,13 +59,13 @@ def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()
         if entry.finding is not verdict.first_cause:
             _line(console, _text(indent + entry.message))
         for quote in entry.finding.quotes[: None if entry.finding is verdict.first_cause else 1]:
-            _line(console, _text(indent + story.quoted(quote), "dim"))
+            _line(console, _text(indent + wording.quoted(quote), "dim"))
     if cut:
         _line(console, _text(f"  and {cut:,} more, in the report", "dim"))
     console.print()
     width = max(len(check.status) for check in verdict.checks.values())
     for name, check in verdict.checks.items():
-        detail = story.coverage(check) or _advice(verdict, check.notes)
+        detail = wording.coverage(check) or _advice(verdict, check.notes)
         status = _marked(check.status, f"{check.status:{width}}" if detail else check.status)
         _line(console, _text(f"  {name:9} ") + status + _text(f"  {detail}".rstrip(), "dim"))
     console.print()
@@ -72,9 +74,9 @@ def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()
         _line(
             console, _text(f"Read:   {formats}" + (f", with the names of {verdict.trainer}" if verdict.trainer else ""))
         )
-    if main := [f"{role} = {metrics[0]}" for role, metrics in story.roles(verdict).items() if role in _MAIN_ROLES]:
+    if main := [f"{role} = {metrics[0]}" for role, metrics in wording.roles(verdict).items() if role in _MAIN_ROLES]:
         _line(console, _text(f"Taken:  {', '.join(main)}", "dim"))
-    if changed := [f"{c.key}: {story.setting(c.before)} to {story.setting(c.after)}" for c in verdict.changes]:
+    if changed := [f"{c.key}: {wording.setting(c.before)} to {wording.setting(c.after)}" for c in verdict.changes]:
         _line(console, _text(f"Differs: {listed(changed, 3)}"))
     for hint in hints:
         _line(console, _text(f"Note:   {hint}"))
@@ -95,21 +97,27 @@ def _advice(verdict: Verdict, notes: list[str]) -> str:
 def show_sweep(table: SweepTable, index: str) -> None:
     console = Console(highlight=False)
     passing = [row for row in table.worst_first if row.status == "pass"]
-    hidden = {row.trial for row in passing if not row.checked} if len(passing) > _PASSING_ROWS else set()
+    hidden = (
+        {row.trial for row in passing if not row.checked and not row.warnings}
+        if len(passing) > _PASSING_ROWS
+        else set()
+    )
     for row in table.worst_first:
         if row.trial not in hidden:
-            detail = "" if row.status == "pass" else f"  {row.headline}"
+            detail = f"  {row.warnings if row.status == 'pass' else row.headline}".rstrip()
             _line(console, _marked(row.status, f"{row.status:12}") + _text(f" {row.trial}", "bold") + _text(detail))
+    for path, why in table.passed_over.items():
+        _line(console, _marked("skipped", f"{'passed over':12}") + _text(f" {path}", "bold") + _text(f"  {why}"))
     _line(console, _text(table.summary))
     if table.rows:
         _line(console, _text(f"Index: {index}"))
 
 
-def show_history(trials: list[Summary], told: Story, unchecked: list[str]) -> None:
+def show_history(trials: list[Summary], overview: Overview, unchecked: list[str]) -> None:
     console, width = Console(highlight=False), min(40, max(len(trial.name) for trial in trials))
     for trial in trials:
         curve = next(iter(trial.curves), None)
-        line = _text(f"{story.moment(trial.time)}{' ' if trial.has_own_clock else '*'} {trial.name:{width}}  ")
+        line = _text(f"{wording.moment(trial.time)}{' ' if trial.has_own_clock else '*'} {trial.name:{width}}  ")
         line += _marked(trial.status, f"{trial.status:12}")
         line += _text(
             f" {_bars(curve.points):12} {curve.role} {'-' if curve.level is None else f'{curve.level:.3g}'}"
@@ -119,13 +127,17 @@ def show_history(trials: list[Summary], told: Story, unchecked: list[str]) -> No
         )
         line += _text(f"  ! {', '.join(trial.warnings)}" if trial.warnings else "", "magenta")
         _line(console, line)
-        if trial.name == told.first_bad:
+        if trial.name == overview.first_bad:
             _line(console, _text(f"    {trial.headline}"))
     notes = [] if all(trial.has_own_clock for trial in trials) else ["* A file's time, as its artifacts have no clock."]
     notes += [f"No verdict yet: {listed(unchecked)}."] if unchecked else []
-    notes += [f"Drift: {drift}" for drift in told.drifts] + ([story.first_bad(told)] if told.first_bad else [])
-    notes += [f"  {c.key}: {story.setting(c.before)} to {story.setting(c.after)}" for c in told.changes[:_ENTRIES]]
-    notes += [f"  and {len(told.changes) - _ENTRIES} more, with --json"] if told.changes[_ENTRIES:] else []
+    notes += [f"Drift: {drift}" for drift in overview.drifts] + (
+        [wording.first_bad(overview)] if overview.first_bad else []
+    )
+    notes += [
+        f"  {c.key}: {wording.setting(c.before)} to {wording.setting(c.after)}" for c in overview.changes[:_ENTRIES]
+    ]
+    notes += [f"  and {len(overview.changes) - _ENTRIES} more, with --json"] if overview.changes[_ENTRIES:] else []
     for note in ["", *notes] if notes else ():
         _line(console, _text(note))
 
@@ -139,7 +151,7 @@ def _bars(points: list[float | None]) -> str:
 def show_rule(rule: Rule) -> None:
     console = Console(highlight=False)
     _line(console, _text(rule.name, "bold") + _text(f"  ({rule.severity})"))
-    for heading, content in story.explanation(rule):
+    for heading, content in wording.explanation(rule):
         console.print(_text(""), _text(heading, "bold"), Padding(_text(content), (0, 0, 0, 2), expand=False), sep="\n")
 
 

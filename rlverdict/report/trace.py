@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from rlverdict.checks.samples.quoting import facts_of
 from rlverdict.checks.witness.ledger import samples_of
+from rlverdict.model.citation import Citation
 from rlverdict.model.phrases import counted, named, number, sentence
-from rlverdict.model.verdict import Citation
-from rlverdict.trial.event_log import History, Tables, attempt_of
+from rlverdict.trial.event_log import EventLog, Tables, attempt_of
 from rlverdict.trial.events import HAS_TOKEN, Advantages, Allocation, Snapshot
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.run import SAMPLE_KINDS, Run
@@ -82,7 +82,7 @@ def _content(row: dict[str, Any], texts: Mapping[tuple[str, int], Excerpt]) -> I
                 yield Moment(when, f"{label}: \u201c{text}\u201d", where)
 
 
-def _life(run: Run, log: History, tables: Tables, allocation: Allocation, witness: int) -> Iterator[Moment]:
+def _life(run: Run, log: EventLog, tables: Tables, allocation: Allocation, witness: int) -> Iterator[Moment]:
     rollout, attempt = log.rollouts[allocation.rollout or 0], attempt_of(allocation)
     model = "" if log.model is None else f"{log.model}, "
     when = f"{model}rollout {rollout.number}, attempt {attempt}"

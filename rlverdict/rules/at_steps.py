@@ -1,15 +1,15 @@
-"""A breach at some steps of a metric."""
+"""A finding at some steps of a metric."""
 
 from __future__ import annotations
 
-from rlverdict.model.verdict import Citation
-from rlverdict.rules.rule import Breach
+from rlverdict.model.citation import Citation
+from rlverdict.model.finding import Finding
 from rlverdict.trial.curves import Curve, Integers
 
 
-def at_steps(curve: Curve, steps: Integers, message: str, *more: Citation, only_warns: bool = False) -> Breach:
+def at_steps(curve: Curve, steps: Integers, message: str, *more: Citation, only_warns: bool = False) -> Finding:
     first = int(steps[0])
-    return Breach(
+    return Finding.of(
         message,
         [curve.cite(first), *more],
         step=first,

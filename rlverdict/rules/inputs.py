@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from rlverdict.model.finding import Finding
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import listed
-from rlverdict.rules.outcome import Claim
-from rlverdict.rules.rule import Breach, Rule
-from rlverdict.trial.holes import Hole
+from rlverdict.rules.rule import Rule
 
 NO_EVIDENCE = Rule(
     "input.no-evidence",
@@ -35,9 +35,32 @@ AMBIGUOUS = Rule(
     "gap",
     detects="Metric files give one metric different values at one step, and neither is of a later job than the other.",
     matters="They are not one run, so that metric is not checked.",
-    causes="Two runs share a trial's folder, or each rank logs its own values, or two metrics are renamed to one.",
+    causes=(
+        "Two runs share a folder, a table or a tracker's store; each rank logs its own values; or two metrics are"
+        " renamed to one."
+    ),
     action="Check each run as its own trial, or name the right files.",
     tuning="`[paths] metrics`.",
+)
+DOUBTFUL_RESTART = Rule(
+    "input.doubtful-restart",
+    "gap",
+    detects=(
+        "The steps go back, but too little shows a new job: one or two rows that end the file, a copy of earlier rows,"
+        " or several passes of one length."
+    ),
+    matters="A new job would supersede the later steps, so the run may not have ended where it seems to.",
+    causes="A resume that died at once, a row that was written late, or a step that counts within an unlogged epoch.",
+    action="Open the cited line. Log an `epoch` beside such a step, or give each launch a file of its own.",
+)
+SEVERAL_TRIALS = Rule(
+    "input.several-trials",
+    "gap",
+    detects="Folders side by side each hold their own loss, reward or dump of samples, and are not jobs of one run.",
+    matters="One verdict for all of them would be true of none.",
+    causes="An experiment's folder was given in place of a trial's.",
+    action="Check one of them, or all with `rlverdict sweep`.",
+    tuning="`[paths]` names the files of one run.",
 )
 CHECK_CRASHED = Rule(
     "input.check-crashed",
@@ -85,39 +108,60 @@ WAIVER_UNUSED = Rule(
     causes="The fault was mended, or the finding lies partly outside the waiver's steps.",
     action="Remove the waiver, or narrow it with `trial`.",
 )
-RULES = (NO_EVIDENCE, LIMIT_UNUSED, AMBIGUOUS, CHECK_CRASHED, UNREADABLE, TORN_RECORD, STARTS_LATE, WAIVER_UNUSED)
-_OF_FILES = {"unreadable": UNREADABLE, "torn": TORN_RECORD, "crashed": CHECK_CRASHED}
+RULES = (
+    NO_EVIDENCE,
+    LIMIT_UNUSED,
+    AMBIGUOUS,
+    DOUBTFUL_RESTART,
+    SEVERAL_TRIALS,
+    CHECK_CRASHED,
+    UNREADABLE,
+    TORN_RECORD,
+    STARTS_LATE,
+    WAIVER_UNUSED,
+)
+_OF_FILES = {
+    "unreadable": UNREADABLE,
+    "torn": TORN_RECORD,
+    "crashed": CHECK_CRASHED,
+    "restart": DOUBTFUL_RESTART,
+    "several": SEVERAL_TRIALS,
+}
 
 
-def unused(limit: str, why: str, metric: str | None = None, excused_by: Sequence[Hole] = ()) -> Breach:
+def unused(limit: str, why: str, metric: str | None = None, excused_by: Sequence[Hole] = ()) -> Finding:
     message = f"The policy sets {limit}, but {why}, so it was applied to nothing."
-    return Breach(message, metric=metric, excused_by=excused_by)
+    return Finding.of(message, metric=metric, excused_by=excused_by)
 
 
-def crash(who: str, cause: str) -> Claim:
-    return CHECK_CRASHED.claim(Breach(f"{who} could not finish ({cause}), so what it would have found is unknown."))
+def crash(who: str, cause: str) -> Finding:
+    return CHECK_CRASHED.named(Finding.of(f"{who} could not finish ({cause}), so what it would have found is unknown."))
 
 
-def claims(holes: Iterable[Hole]) -> list[Claim]:
+def of_holes(holes: Iterable[Hole]) -> list[Finding]:
     """Of the holes in files. Those within a log are reported by the check that misses their records."""
     holes = list(dict.fromkeys(holes))
     found = [
-        _OF_FILES[hole.what].claim(Breach(hole.why, hole.where, rollout=hole.rollout, count=hole.count, reports=[hole]))
+        _OF_FILES[hole.what].named(
+            Finding.of(hole.why, hole.where, rollout=hole.rollout, count=hole.count, reports=[hole])
+        )
         for hole in holes
         if hole.what in _OF_FILES
     ]
     ambiguous = [hole for hole in holes if hole.what == "ambiguous"]
     for baseline in dict.fromkeys(hole.baseline for hole in ambiguous):
-        found.append(AMBIGUOUS.claim(_ambiguity([hole for hole in ambiguous if hole.baseline == baseline])))
+        found.append(AMBIGUOUS.named(_ambiguity([hole for hole in ambiguous if hole.baseline == baseline])))
     return found
 
 
-def _ambiguity(holes: list[Hole]) -> Breach:
+def _ambiguity(holes: list[Hole]) -> Finding:
     citations = [citation for hole in holes for citation in hole.where]
     metrics = sorted({hole.why for hole in holes})
+    paths = list(dict.fromkeys(citation.path for citation in citations))
+    who = f"The files {listed(paths)}" if len(paths) > 1 else f"Runs in {paths[0]}"
     message = (
-        f"The files {listed(dict.fromkeys(c.path for c in citations))}{' of the baseline' if holes[0].baseline else ''}"
-        f" give {listed(metrics)} different values at one step, so they are not one run and that is not checked."
-        " Name the run's own files under [paths] in the policy."
+        f"{who}{' of the baseline' if holes[0].baseline else ''} give {listed(metrics)} different values at one step,"
+        " so they are not one run and that is not checked. Name the run's own files under [paths] in the policy,"
+        " or give each run a folder and use `rlverdict sweep`."
     )
-    return Breach(message, citations, count=len(metrics), metric=None if metrics[1:] else metrics[0], reports=holes)
+    return Finding.of(message, citations, count=len(metrics), metric=None if metrics[1:] else metrics[0], reports=holes)

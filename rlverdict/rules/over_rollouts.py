@@ -1,12 +1,13 @@
-"""A breach that reports the holes of some rollouts in a row."""
+"""A finding that reports the holes of some rollouts in a row."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 
+from rlverdict.model.finding import Finding
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import span
-from rlverdict.rules.rule import Breach
-from rlverdict.trial.holes import Hole
 
 
 def adjoining(holes: Iterable[Hole]) -> list[list[Hole]]:
@@ -24,9 +25,9 @@ def rollouts_of(holes: Sequence[Hole]) -> str:
     return span("rollout", holes[0].rollouts[0], holes[-1].rollouts[-1])
 
 
-def over_rollouts(holes: Sequence[Hole], message: str, excused_by: Sequence[Hole] = ()) -> Breach:
+def over_rollouts(holes: Sequence[Hole], message: str, excused_by: Sequence[Hole] = ()) -> Finding:
     first, last = holes[0].rollouts[0], holes[-1].rollouts[-1]
-    return Breach(
+    return Finding.of(
         message,
         holes[0].where,
         step=first,
@@ -38,3 +39,9 @@ def over_rollouts(holes: Sequence[Hole], message: str, excused_by: Sequence[Hole
         reports=holes,
         excused_by=excused_by,
     )
+
+
+def stretches(examined: Iterable[int], bad: Collection[int]) -> list[list[int]]:
+    """The bad rollouts, grouped so that only one that was examined and found good ends a group."""
+    groups = groupby(sorted({*examined, *bad}), key=bad.__contains__)
+    return [list(group) for is_bad, group in groups if is_bad]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,8 +17,9 @@ _GRACE_SECONDS = 8
 
 @contextmanager
 def child(
-    module: Sequence[str], environment: Mapping[str, str], log: Path, keep: Sequence[int] = ()
+    module: Sequence[str], environment: Mapping[str, str], log: Path, keep: Sequence[int] = (), is_gentle: bool = True
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Without `is_gentle` it is killed at once. Asked to stop, Prefect's runner would cancel its runs for good."""
     with log.open("ab") as output:
         # -P keeps the current folder off the path, where a user's own modules could hide ours.
         command = [sys.executable, "-P", "-m", *module]
@@ -33,6 +36,9 @@ def child(
     try:
         yield process
     finally:
+        if not is_gentle:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
         stop(process)
 
 
@@ -47,14 +53,6 @@ def stop(process: subprocess.Popen[bytes]) -> None:
             member.kill()
     process.kill()
     process.wait()
-
-
-def kill_family(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        head = psutil.Process(pid)
-        for member in (*head.children(recursive=True), head):
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
 
 
 def _descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:

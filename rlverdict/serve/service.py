@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-READY = "Ready. Ctrl-C stops it."
-
 
 @dataclass(frozen=True)
 class Service:

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from rlverdict.client.settings import prefect_setting
 from rlverdict.pipeline.parent import end_with_parent
 from rlverdict.serve import reports
-from rlverdict.serve.front import Front
+from rlverdict.serve.retrying_api import RetryingApi
 
 _GRACE_SECONDS = 3
 
@@ -27,7 +27,7 @@ def run(root: str, descriptor: int, with_prefect: bool) -> None:
 
         prefect = create_app(final=True)
         prefect.router.routes.insert(0, route)
-        app = Front(prefect, root)
+        app = RetryingApi(prefect, root)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE_SECONDS)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from rlverdict.model.errors import UsageError
 from rlverdict.model.phrases import listed
-from rlverdict.pipeline.plan import discovery
+from rlverdict.pipeline.plan.probe import kinds_of_evidence
+from rlverdict.service.discovery import Discovery
 from rlverdict.store import locations, store_for
 
 
@@ -15,7 +18,10 @@ def located(text: str, root: str | None) -> str:
     store, url = store_for(root), locations.resolve(root, text)
     if not locations.is_inside(url, root) or store.is_folder(url) or store.stat(url):
         return url
-    trials = (locations.join(root, trial.path) for trial in discovery.trials(store.walk(root) or [], lambda _: True))
+    trials = (
+        locations.join(root, path)
+        for path in Discovery(partial(kinds_of_evidence, root)).run(store.walk(root) or []).trials
+    )
     found = [trial for trial in trials if trial.endswith(f"/{text.strip('/')}")]
     if found[1:]:
         raise UsageError(f"{text} could be {listed(found, 3)}. Give the whole path.")

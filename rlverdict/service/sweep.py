@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import posixpath
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -14,20 +15,24 @@ from rlverdict import __version__
 from rlverdict.client import delivery
 from rlverdict.client.notification import Event
 from rlverdict.model import limits
-from rlverdict.model.errors import RlverdictError, UsageError
+from rlverdict.model.errors import DeniedError, RlverdictError, UsageError
+from rlverdict.model.policy import follows_earlier_trials
 from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline.plan import discovery, policy_file
+from rlverdict.pipeline.plan import policy_file
 from rlverdict.pipeline.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER
 from rlverdict.pipeline.plan.plan import OutsideRootError, make_plan
-from rlverdict.pipeline.plan.probe import holds_evidence
+from rlverdict.pipeline.plan.probe import kinds_of_evidence
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
 from rlverdict.pipeline.publish import announcing, index
 from rlverdict.report.sweep_table import Row, SweepTable
-from rlverdict.rules.inputs import CHECK_CRASHED
-from rlverdict.store import locations, store_for
+from rlverdict.rules.inputs import AMBIGUOUS, CHECK_CRASHED, NO_EVIDENCE, SEVERAL_TRIALS
+from rlverdict.service.discovery import Discovery
+from rlverdict.service.finished import Activity
+from rlverdict.store import Entry, locations, store_for
 from rlverdict.store.retry import retrying
 from rlverdict.store.view import ListedView, View
+from rlverdict.trial.scan import Kind
 
 _EPILOG_SECONDS = 600
 
@@ -38,51 +43,73 @@ class Candidate(msgspec.Struct):
     time: float | None = None
     unannounced: Event | None = None  # of a current verdict
     is_running: bool = False
-    is_declared_finished: bool = False  # by _SUCCESS or a request
-    last_written: float = 0.0  # of any file but rlverdict's own
+    activity: Activity = Activity()
     compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
 
     @property
     def has_ended(self) -> bool:
         """Its job said so."""
-        return self.is_declared_finished or bool(self.row and self.row.has_verdict)
+        return self.activity.is_declared_finished or bool(self.row and self.row.has_verdict)
 
 
 class Survey(msgspec.Struct):
     root: str
     began: float
     candidates: list[Candidate]
+    passed_over: dict[str, str]
+
+    def table(self, rows: list[Row]) -> SweepTable:
+        return SweepTable(self.root, rows, began=self.began, passed_over=self.passed_over)
 
 
 def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
-    """Reads the listing, the policies and the stored verdicts, but no artifact."""
+    """Reads the listing, the policies and the stored verdicts; and of a folder without one, the start of some files."""
     now = time.time()
     if (entries := store_for(root).walk(root)) is None:
         raise UsageError(f"The root {root} does not exist, or is not a folder.")
     view = ListedView(root, entries)
     if policy:
         policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
-    found = {
-        locations.join(root, trial.path): trial for trial in discovery.trials(entries, partial(holds_evidence, root))
-    }
-    view.prefetch([_output(url, name) for url in found for name in ("verdict.json", LIVE, ANNOUNCED)], VERDICT_BYTES)
-    view.prefetch(sorted({url for trial in found for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
+    stored = tuple(f"/{OUT_FOLDER}/{name}" for name in ("verdict.json", LIVE, ANNOUNCED))
+    view.prefetch([locations.join(root, entry.path) for entry in entries if entry.path.endswith(stored)], VERDICT_BYTES)
+    found = Discovery(partial(_probe, root), partial(_was_one_trial, root, view)).run(entries)
+    urls = [locations.join(root, path) for path in found.trials]
+    view.prefetch(sorted({url for trial in urls for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
-    for url, trial in found.items():
-        request = Request(url, policy=policy, root=root, keep_baselines=True)
-        is_declared = trial.has_success or trial.has_request
-        is_finished = is_declared or now - trial.modified >= quiet_seconds
-        candidate = _assess(request, view) if is_finished else _running(request, trial.modified, view)
-        candidate.is_declared_finished, candidate.last_written = is_declared, trial.modified
-        candidates.append(candidate)
+    for url in urls:
+        request, activity = Request(url, policy=policy, root=root, keep_baselines=True), Activity.of(view.below(url))
+        is_finished = activity.is_finished(quiet_seconds)
+        candidates.append(_assess(request, view) if is_finished else _running(request, activity.last_written, view))
+        candidates[-1].activity = activity
     # A folder that cannot be listed may hold trials. Within a trial, it is a gap of that trial's.
-    for entry in entries:
-        url = locations.join(root, entry.path)
-        if entry.obstacle and "permission" in entry.obstacle and not any(locations.relative(url, t) for t in found):
-            candidates.append(
-                Candidate(Request(url), Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}."))
-            )
-    return Survey(root, now, candidates)
+    for entry in (entry for entry in entries if entry.obstacle and "permission" in entry.obstacle):
+        if not any(entry.path.startswith(f"{trial}/") for trial in found.trials):
+            row = Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}.")
+            candidates.append(Candidate(Request(locations.join(root, entry.path)), row))
+            found.passed_over.pop(entry.path, None)
+    return Survey(root, now, candidates, dict(sorted((_without_files(root, found, view) | found.passed_over).items())))
+
+
+def _probe(root: str, entries: Sequence[Entry]) -> set[Kind]:
+    try:
+        return kinds_of_evidence(root, entries)
+    except DeniedError:  # its check says so, and the other trials go on
+        return {"metrics"}
+
+
+def _was_one_trial(root: str, view: View, path: str) -> bool:
+    verdict = stored_verdict(verdict_url(locations.join(root, path)), view)
+    doubts = (AMBIGUOUS.name, SEVERAL_TRIALS.name, NO_EVIDENCE.name)
+    return not verdict or not any(finding.rule in doubts for finding in verdict.findings)
+
+
+def _without_files(root: str, found: Discovery, view: View) -> dict[str, str]:
+    """A listing of files does not show them. Object stores have no such folders."""
+    above = [] if locations.scheme(root) else found.experiments
+    paths = (posixpath.join(path, name) for path in above for name in view.folders(locations.join(root, path)))
+    known = {*found.trials, *found.experiments}
+    empty = (path for path in paths if path not in known and posixpath.basename(path) != OUT_FOLDER)
+    return dict.fromkeys(empty, "It holds no file of a run, or is a link to a folder that is listed anyway.")
 
 
 def _output(trial: str, name: str) -> str:
@@ -128,7 +155,7 @@ def _assess(request: Request, view: View) -> Candidate:
             return Candidate(request, _row(request, before, checked=False))
         # A store that failed may be back by the time that the trial's own check runs.
         return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
-    candidate = Candidate(request, None, plan.time, compares_with_earlier=plan.policy.follows_earlier_trials)
+    candidate = Candidate(request, None, plan.time, compares_with_earlier=follows_earlier_trials(plan.policy.baseline))
     if before and before.fingerprint == plan.fingerprint and not plan.answers:
         candidate.row, event = (
             _row(request, before, checked=False),
@@ -170,7 +197,7 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
 
     with ThreadPoolExecutor(concurrency) as pool:
         list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
-    return SweepTable(found.root, [candidate.row for candidate in found.candidates if candidate.row], began=found.began)
+    return found.table([candidate.row for candidate in found.candidates if candidate.row])
 
 
 def announce_the_rest(found: Survey, api: str) -> None:
@@ -186,7 +213,7 @@ def as_found(found: Survey) -> SweepTable:
     """Without checking anything."""
     waiting = "It has finished, and waits for its check."
     rows = [each.row or Row(_path(each.request), "running", waiting) for each in found.candidates]
-    return SweepTable(found.root, rows, began=found.began)
+    return found.table(rows)
 
 
 def direct(

@@ -10,15 +10,12 @@ import os
 import re
 from collections.abc import Sequence
 
-_OUTPUT = re.compile(
-    r"events|trajectories|(eval-)?rollouts?(_data)?|train_data|completions|checkpoints|ckpts|logs?|tb|tensorboard\w*"
-    r"|runs|wandb|swanlog|mlruns|outputs?|metrics"
-)
+from rlverdict.model import layout
+
 _REFERENCE = re.compile(
     r"(^|[-_.])(ref|reference|base|baseline|init|initial|sft|teacher|pretrained|reward|rm|judge|prev|previous|parent"
     r"|data|datasets?)($|[-_.\d])"
 )
-_CHECKPOINT = re.compile(r"(checkpoint|ckpt|global_step|iter|step)[-_]?\d+")
 
 
 def why_foreign(name: str, target: str, entered: Sequence[str]) -> str | None:
@@ -27,7 +24,7 @@ def why_foreign(name: str, target: str, entered: Sequence[str]) -> str | None:
         return None
     if any(_is_within(folder, target) for folder in entered):
         return "it is a link to a folder above"
-    if _OUTPUT.fullmatch(name) or _CHECKPOINT.fullmatch(name):
+    if layout.OUTPUT.fullmatch(name) or layout.CHECKPOINT.fullmatch(name):
         return None
     if _REFERENCE.search(name.lower()) or _is_a_model(target):
         return "it is a link to a model or data from elsewhere"
@@ -47,5 +44,5 @@ def _is_within(path: str, folder: str) -> bool:
 
 def _is_a_model(folder: str) -> bool:
     marks = ("config.json", "adapter_config.json")
-    is_checkpoint = bool(_CHECKPOINT.fullmatch(os.path.basename(folder)))
+    is_checkpoint = bool(layout.CHECKPOINT.fullmatch(os.path.basename(folder)))
     return is_checkpoint or any(os.path.exists(os.path.join(folder, mark)) for mark in marks)

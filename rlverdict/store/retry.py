@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from rlverdict.model.errors import InputsChangedError, TransientStoreError, UsageError
+import tenacity
+
+from rlverdict.model.errors import InputsChangedError, TransientStoreError, UsageError, WriteConflictError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_ROUNDS = 3
+_ROUNDS, _CONFLICTS = 3, 12
 
 
 def retry_delays() -> list[float]:
@@ -26,22 +27,27 @@ def retry_delays() -> list[float]:
     return delays
 
 
-def until_stable(round_: Callable[[], T]) -> T:
-    """A round plans, reads and publishes. One that saw two versions of the inputs gives no verdict."""
-    left = _ROUNDS
-    while True:
-        try:
-            return round_()
-        except InputsChangedError as error:
-            if not (left := left - 1):
-                raise InputsChangedError(f"{error} That happened {_ROUNDS} times; is the job still running?") from None
-
-
 def retrying(step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """What Prefect does for a task, for the callers that do without it."""
-    for delay in retry_delays():
-        try:
-            return step(*args, **kwargs)
-        except TransientStoreError:
-            time.sleep(delay)
-    return step(*args, **kwargs)
+    delays = retry_delays()
+    pauses = tenacity.wait_chain(*map(tenacity.wait_fixed, [*delays, 0]))
+    return _trying(TransientStoreError, len(delays) + 1, pauses)(step, *args, **kwargs)
+
+
+def despite_conflicts(write: Callable[[], T]) -> T:
+    """Several checks may write one file at the same moment."""
+    return _trying(WriteConflictError, _CONFLICTS, tenacity.wait_random(0, 0.5))(write)
+
+
+def until_stable(round_: Callable[[], T]) -> T:
+    """A round plans, reads and publishes. One that saw two versions of the inputs gives no verdict."""
+    try:
+        return _trying(InputsChangedError, _ROUNDS, tenacity.wait_none())(round_)
+    except InputsChangedError as error:
+        raise InputsChangedError(f"{error} That happened {_ROUNDS} times; is the job still running?") from None
+
+
+def _trying(error: type[Exception], tries: int, wait: tenacity.wait.wait_base) -> tenacity.Retrying:
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(error), stop=tenacity.stop_after_attempt(tries), wait=wait, reraise=True
+    )

@@ -47,13 +47,17 @@ class ListedView(View):
     def walk(self, url: str) -> list[Entry] | None:
         if not locations.scheme(url):
             return super().walk(url)  # which links are followed depends on where the listing starts
-        if (path := locations.relative(url, self._root)) is None:
+        if locations.relative(url, self._root) is None:
             if url not in self._outside:
                 self._outside[url] = super().walk(url)
             return self._outside[url]
+        return self.below(url) or super().walk(url)
+
+    def below(self, url: str) -> list[Entry]:
+        """The files of a folder under the root, as the root's listing has them."""
+        path = locations.relative(url, self._root) or ""
         first, end = bisect_left(self._paths, path + "/"), bisect_left(self._paths, path + "0")
-        below = [Entry(e.path[len(path) + 1 :], e.size, e.version, e.modified) for e in self._entries[first:end]]
-        return below or super().walk(url)
+        return [Entry(e.path[len(path) + 1 :], e.size, e.version, e.modified) for e in self._entries[first:end]]
 
     def folders(self, url: str) -> list[str]:
         if url not in self._folders:

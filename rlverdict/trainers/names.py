@@ -7,10 +7,15 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-_SYSTEM = re.compile(
-    r"(?<!sen)time|per_sec|/s(ec)?$|throughput|memory|^_|^timing|^mem[-_/]|_vs_samples$|^ts$"
-    r"|^(perf|performance|ray|system|profiling)[/._]|(^|[/_-])(mfu|t?flops|total_flos|elapsed|duration)($|[/_-])"
+_OF_THE_MACHINE = re.compile(
+    r"^_|^ts$|/s(ec)?$|per_sec|_vs_samples$|^(time|timing\w*|perf|performance|ray|system|profiling|mem|memory)[/._-]"
+    r"|(^|[^a-z])(timings?|timers?|timestamp|throughput|mfu|t?flops|total_flos|elapsed)($|[^a-z])"
 )
+# These may also be part of the name of a data set or a reward function.
+_MEASURES_OF_THE_MACHINE = re.compile(r"[a-z]*times?|memory|durations?")
+_QUANTITIES = {"acc", "accuracy", "score", "reward", "penalty", "loss", "norm", "pass", "correct"}
+_UNITS = {"s", "ms", "sec", "seconds", "gb", "mb", "gib", "mean", "avg", "min", "max", "total", "used", "taken"}
+_EVALUATION = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "benchmark"}
 _COUNTER = re.compile(r"(^|/)(_?step|global_step)$")
 _SEPARATORS = re.compile(r"[^\w*]+")
 
@@ -33,10 +38,27 @@ def matches(name: str, globs: Iterable[str]) -> bool:
     return any(name == (pattern := key(glob)) or fnmatchcase(name, pattern) for glob in globs)
 
 
+def words(name: str) -> list[str]:
+    """`val-core/MultimediaQA` has the words val, core, multimedia and qa."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_evaluation(name: str) -> bool:
+    parts = flat(name).split("_")
+    return parts[0] in _EVALUATION or (not {"eval", "val", "validation"}.isdisjoint(parts) and "ppo" not in parts)
+
+
 @lru_cache(maxsize=1 << 16)
 def is_system(name: str) -> bool:
     """Timing, throughput, memory and the like: no two runs agree on these."""
-    return bool(_SYSTEM.search(key(name)))
+    if _OF_THE_MACHINE.search(key(name)):
+        return True
+    parts = words(name)
+    places = [place for place, word in enumerate(parts) if _MEASURES_OF_THE_MACHINE.fullmatch(word)]
+    if not places:
+        return False
+    after = set(parts[places[-1] + 1 :]) - _UNITS
+    return not (after & _QUANTITIES or (after and is_evaluation(name)))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -45,7 +67,10 @@ def is_step_counter(name: str) -> bool:
     return bool(_COUNTER.search(key(name))) and not ("/" in name and is_system(name))
 
 
+def ends_a_job(logged: Iterable[str]) -> bool:
+    return any(name.endswith("train_runtime") for name in logged)
+
+
 def summaries(logged: Collection[str]) -> set[str]:
     """transformers ends a job with its mean loss, which a resumed job takes over its own steps only."""
-    has_summary = any(name.endswith("train_runtime") for name in logged)
-    return {name for name in logged if has_summary and name.endswith("train_loss")}
+    return {name for name in logged if name.endswith("train_loss")} if ends_a_job(logged) else set()

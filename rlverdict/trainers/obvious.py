@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from rlverdict.model.policy import Role
+from rlverdict.trainers.names import is_evaluation
 
-_EVALUATION = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "benchmark"}
 _SCORES = {"acc", "accuracy", "reward", "score", "pass", "correct", "em", "f1", "success"}
 # Words that say where a metric belongs, or that it is a mean, and not what it measures.
 _FILLER = {
@@ -35,11 +35,6 @@ _WHOLE_NAMES: dict[Role, str] = {
 }
 
 
-def is_evaluation(flat: str) -> bool:
-    words = flat.split("_")
-    return words[0] in _EVALUATION or (not {"eval", "val", "validation"}.isdisjoint(words) and "ppo" not in words)
-
-
 def obvious_role(flat: str) -> tuple[Role, bool] | None:
     """The role, and whether the name is that quantity itself and not one of its kind, as a critic's loss is."""
     words = flat.split("_")
@@ -54,7 +49,7 @@ def obvious_role(flat: str) -> tuple[Role, bool] | None:
     for role, pattern in _WHOLE_NAMES.items():
         if re.fullmatch(pattern, core) and (role != "plan" or flat in ("max_steps", "total_steps")):
             return role, True
-    if flat.endswith("loss"):
+    if words[-1] == "loss":
         return "other_loss", False
     if flat.endswith("grad_norm"):
         return "grad_norm", False

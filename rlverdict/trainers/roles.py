@@ -12,7 +12,8 @@ from functools import lru_cache
 from rlverdict.model.policy import Role
 from rlverdict.trainers import names
 from rlverdict.trainers.catalogue import Trainer, trainers
-from rlverdict.trainers.obvious import is_evaluation, obvious_role
+from rlverdict.trainers.names import is_evaluation
+from rlverdict.trainers.obvious import obvious_role
 
 _TO_RECOGNISE = 3  # of a trainer's names
 _ANYONES = re.compile(r"(train_)?(reward|loss|grad_norm|lr|learning_rate|entropy|kl)")  # so they name no trainer
@@ -34,6 +35,7 @@ class Naming:
 
     rename: Mapping[str, str] = field(default_factory=dict)
     roles: Mapping[str, Role] = field(default_factory=dict)
+    gap_limits: Mapping[str, float] = field(default_factory=dict)
 
     def renamed(self, name: str) -> str:
         return next((new for old, new in self.rename.items() if names.key(old) == names.key(name)), name)
@@ -78,7 +80,7 @@ def trainer_of(logged: Iterable[str]) -> Trainer | None:
 def _meanings(logged: frozenset[str]) -> dict[str, Meaning]:
     # A chart that is exported from W&B has the run's name before each metric.
     measures = {name: names.flat(name.rpartition(" - ")[2]) for name in logged if not names.is_system(name)}
-    # A loss or a gradient norm is one even if its name holds a word such as "time".
+    # A loss or a gradient norm is one even under a heading such as "perf".
     measures |= {
         name: names.flat(name) for name in logged - measures.keys() if name.lower().endswith(("loss", "grad_norm"))
     }

@@ -14,10 +14,11 @@ from rlverdict.trial.segments import Segment
 _COMPARED = 8  # points
 
 
-def aligned(found: Sequence[Segment]) -> list[Segment]:
-    stating = [segment for segment in found if not segment.file.guessed_steps]
+def aligned(files: Sequence[list[Segment]]) -> list[list[Segment]]:
+    stating = [segment for segments in files for segment in segments if not segment.file.guessed_steps]
     return [
-        _aligned(segment, stating) if segment.file.guessed_steps and segment.training else segment for segment in found
+        [_aligned(each, stating) if each.file.guessed_steps and each.training else each for each in segments]
+        for segments in files
     ]
 
 

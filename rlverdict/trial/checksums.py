@@ -11,11 +11,11 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from rlverdict.model.verdict import Citation
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.trainers.roles import Naming
-from rlverdict.trial.event_log import History, Rollout, attempt_of
+from rlverdict.trial.event_log import EventLog, Rollout, attempt_of
 from rlverdict.trial.events import Checksum, EngineComparison, EngineSync
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.logged_metrics import gradient_norms
 from rlverdict.trial.rhythm import missed_beats
 from rlverdict.trial.scan import Problem
@@ -35,7 +35,7 @@ class Update(NamedTuple):
 
 @dataclass
 class Weights:
-    log: History
+    log: EventLog
     syncs: list[EngineSync]  # in order of time
     norms: dict[int, list[float]]  # of the gradient, by rollout
     replicas: dict[int, list[list[Checksum]]] = field(default_factory=dict)  # by rollout: groups that must agree
@@ -80,7 +80,7 @@ class Weights:
         self.holes.append(Hole("checksums", what, where, rollout=number, cell=cell, model=self.log.model))
 
 
-def weights_of(log: History, problems: Sequence[Problem], naming: Naming) -> Weights:
+def weights_of(log: EventLog, problems: Sequence[Problem], naming: Naming) -> Weights:
     weights = Weights(log, syncs_of(log), gradient_norms(log, naming))
     components = {(event.source.cell or 0, event.source.component) for event in log.events}
     for rollout in log.rollouts.values():

@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.model.policy import Role
-from rlverdict.model.verdict import Citation
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Meaning
-from rlverdict.trial.holes import Hole
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Key = tuple[str | None, str]  # the model, and names.flat of the metric
 NO_ROLLOUT = -1
-# A point's order is its row, plus these for what outranks that.
-NOT_FINITE_WINS, NEXT_SOURCE = 1 << 39, 1 << 40
+# A point's order is its row, plus multiples of these for what outranks that.
+ROWS, NEXT_SOURCE = 1 << 38, 1 << 40
 # Consoles print four digits or three decimals, and two sources must be allowed that much.
 _ROUNDED_SHARE, _ROUNDED_DECIMALS = 1e-3, 6e-4
 
@@ -40,9 +40,9 @@ class Part(NamedTuple):
     @property
     def rows(self) -> Integers:
         """Each point's place in its file."""
-        return self.order % NOT_FINITE_WINS
+        return self.order % ROWS
 
-    def only(self, kept: Flags) -> Part:
+    def only(self, kept: Flags | slice) -> Part:
         lines, rollouts = (None if column is None else column[kept] for column in (self.lines, self.rollouts))
         return Part(self.path, self.steps[kept], self.values[kept], self.order[kept], lines, rollouts)
 

@@ -10,9 +10,10 @@ from typing import TypeVar, cast
 
 from pyroaring import BitMap
 
+from rlverdict.model.hole import Hole
 from rlverdict.trial.events import Advantages, Allocation, Checksum, Event, MetricEvent, Reconfigure, Snapshot, StepEnd
-from rlverdict.trial.jobs import Restart
 from rlverdict.trial.log_jobs import surviving
+from rlverdict.trial.restarts import Restart
 
 E = TypeVar("E", bound=Event)
 
@@ -55,11 +56,12 @@ class Rollout:
 
 
 @dataclass
-class History:
+class EventLog:
     model: str | None
     events: list[Event]
     rollouts: dict[int, Rollout]  # in ascending order
     restarts: list[Restart]
+    doubts: list[Hole]  # whether a job started
     in_flight: range = range(0)  # the rollouts of a running job that are left out
 
     def of(self, kind: type[E]) -> list[E]:
@@ -73,23 +75,23 @@ class History:
         return found
 
 
-def histories(events: Iterable[Event]) -> list[History]:
+def event_logs(events: Iterable[Event]) -> list[EventLog]:
     by_model: dict[str | None, dict[object, Event]] = defaultdict(dict)
     # Of two copies the shorter path is cited: "main.jsonl", not "main (1).jsonl".
     for event in sorted(events, key=lambda e: (e.time, len(e.path), e.path, e.line)):
         by_model[event.source.model].setdefault(event.identity(), event)
-    return [_history(model, list(by_model[model].values())) for model in sorted(by_model, key=str)]
+    return [_event_log(model, list(by_model[model].values())) for model in sorted(by_model, key=str)]
 
 
-def _history(model: str | None, events: list[Event]) -> History:
-    events, restarts = surviving(events)
+def _event_log(model: str | None, events: list[Event]) -> EventLog:
+    events, restarts, doubts = surviving(events)
     rollouts: dict[int, Rollout] = {}
     for event in events:
         if event.rollout is not None:
             if event.rollout not in rollouts:
                 rollouts[event.rollout] = Rollout(event.rollout)
             rollouts[event.rollout].events[type(event)].append(event)
-    return History(model, events, dict(sorted(rollouts.items())), restarts)
+    return EventLog(model, events, dict(sorted(rollouts.items())), restarts, doubts)
 
 
 def is_training(rollout: Rollout) -> bool:

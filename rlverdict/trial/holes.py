@@ -1,45 +1,14 @@
-"""Evidence that should be there, and is not. A rule names the holes that would excuse a breach; it drops nothing."""
+"""What a reader could not read, as a hole in the evidence."""
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from dataclasses import replace
 
 from rlverdict.model import limits
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import counted
-from rlverdict.model.verdict import Citation
 from rlverdict.trial.scan import Problem
-
-Missing = Literal[
-    "unreadable",  # a file, or records of it
-    "crashed",  # a file whose reader raised
-    "torn",  # an event that a crash cut off
-    "ambiguous",  # a metric on which files disagree
-    "witness",  # records that the witness check needs of a rollout
-    "checksums",  # of the trainer or the engines, in a rollout
-    "seed",  # a baseline that is comparable step by step
-    "metrics",  # the training metrics of some rollouts
-]
-
-
-@dataclass(frozen=True)
-class Hole:
-    what: Missing
-    why: str  # of a file, a sentence; in a log, what completes "the log lacks ..."
-    where: tuple[Citation, ...] = ()
-    _: KW_ONLY
-    rollout: int | None = None
-    last_rollout: int | None = None  # if it covers several
-    cell: int | None = None
-    metric: str | None = None
-    model: str | None = None
-    baseline: str | None = None
-    count: int = 1
-
-    @property
-    def rollouts(self) -> range:
-        first = self.rollout or 0
-        return range(first, (first if self.last_rollout is None else self.last_rollout) + 1)
 
 
 def file_hole(problem: Problem, baseline: str | None) -> Hole:
@@ -59,3 +28,10 @@ def file_hole(problem: Problem, baseline: str | None) -> Hole:
     elif problem.count > 1:
         why += f" The file has {counted(problem.count - 1, 'more problem')}."
     return Hole("unreadable", why, where, baseline=baseline, count=problem.count)
+
+
+def of_run(hole: Hole, baseline: str | None) -> Hole:
+    if baseline is None:
+        return hole
+    where = tuple(citation.model_copy(update={"baseline": baseline}) for citation in hole.where)
+    return replace(hole, why=f"{hole.why} (In the baseline.)", where=where, baseline=baseline)

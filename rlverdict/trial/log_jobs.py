@@ -5,7 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from rlverdict.model.verdict import Citation
+import numpy as np
+
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
+from rlverdict.trial import jobs
 from rlverdict.trial.events import (
     Allocation,
     EngineComparison,
@@ -15,29 +19,34 @@ from rlverdict.trial.events import (
     MetricEvent,
     RecorderFailure,
 )
-from rlverdict.trial.jobs import Restart, superseded_from
+from rlverdict.trial.restarts import Restart, doubtful
 
 _NAMED_FOR_THE_ROLLOUT_BEFORE = (EngineSync, EngineComparison, RecorderFailure)
 
 
 @dataclass
-class _Job:
+class _Stretch:
+    """Events up to where a process goes back. One process writes one type of event in the order of the rollouts."""
+
+    is_announced: bool = False
     events: list[Event] = field(default_factory=list)
     reached: dict[object, tuple[int, int]] = field(default_factory=dict)  # by stream: rollout and attempt
+    rollouts: dict[object, list[int]] = field(default_factory=dict)  # by stream, the one that began it first
     has_synced_afresh: bool = False  # since its last rollout, the engines took a job's opening weights
 
     @property
-    def rollouts(self) -> list[int]:
-        return [number for event in self.events if (number := _counted_rollout(event)) is not None]
+    def first(self) -> int:
+        return min(map(min, self.rollouts.values()))
 
-    def has_ended_before(self, event: Event, position: tuple[int, int] | None) -> bool:
-        """One process writes one type of event in the order of the rollouts, so going back takes a new job."""
-        if position is None or not self.reached:
-            return False
-        if isinstance(event, JobStart):
-            return True
-        if self.has_synced_afresh and all(position[0] > rollout for rollout, _ in self.reached.values()):
-            return True
+    @property
+    def last(self) -> int:
+        return max(map(max, self.rollouts.values()))
+
+    def is_followed_by_a_banner(self, event: Event, position: tuple[int, int]) -> bool:
+        goes_on = self.has_synced_afresh and all(position[0] > rollout for rollout, _ in self.reached.values())
+        return isinstance(event, JobStart) or goes_on
+
+    def is_left_by(self, event: Event, position: tuple[int, int]) -> bool:
         before = self.reached.get(_stream(event), (position[0] - 1, 0))
         comes_once = isinstance(event, Allocation) or event.rollout is None
         return position < before or (comes_once and position == before and event.time > self.events[-1].time)
@@ -45,39 +54,66 @@ class _Job:
     def add(self, event: Event, position: tuple[int, int] | None) -> None:
         self.events.append(event)
         if position is not None:
-            self.reached[_stream(event)] = position
+            self.reached[stream := _stream(event)] = position
+            self.rollouts.setdefault(stream, []).append(position[0])
             self.has_synced_afresh = False
         elif isinstance(event, EngineSync) and event.rollout is None:
             self.has_synced_afresh = True
 
-
-def surviving(events: list[Event]) -> tuple[list[Event], list[Restart]]:
-    """`events` are in order of time."""
-    jobs = _jobs(events)
-    if not jobs[1:]:
-        return events, []
-    starts = [min(job.rollouts) for job in jobs[1:]]
-    kept: list[Event] = []
-    for place, job in enumerate(jobs):
-        end = superseded_from(starts[place:])
-        kept += [event for event in job.events if (number := _placed_rollout(event)) is None or number < end]
-    return kept, [_restart(earlier, job, start) for (earlier, job), start in zip(pairwise(jobs), starts, strict=True)]
+    def after(self, earlier: _Stretch | None) -> jobs.Stretch:
+        reached = earlier.reached if earlier else {}
+        gone_back = sum(own[0] < reached[stream][0] for stream, own in self.rollouts.items() if stream in reached)
+        is_announced = self.is_announced or gone_back > 1
+        streams = list(self.rollouts.values())
+        rollouts = np.unique(np.concatenate(streams if is_announced or not earlier else streams[:1]))
+        return jobs.Stretch(rollouts, is_announced=is_announced)
 
 
-def _jobs(events: list[Event]) -> list[_Job]:
-    jobs = [_Job()]
+def surviving(events: list[Event]) -> tuple[list[Event], list[Restart], list[Hole]]:
+    """`events` are in order of time. Also gives the restarts, and the doubtful ones."""
+    stretches = _stretches(events)
+    if len(stretches) == 1:
+        return events, [], []
+    starts = jobs.starts([stretch.after(earlier) for earlier, stretch in pairwise([None, *stretches]) if stretch])
+    by_job: list[list[_Stretch]] = []
+    doubts = []
+    for stretch, start in zip(stretches, starts, strict=True):
+        if start == "job":
+            by_job.append([])
+        elif start == "doubtful":
+            doubts.append(doubtful(_where(stretch), "rollout", stretch.first, max(each.last for each in by_job[-1])))
+        by_job[-1].append(stretch)
+    kept = [
+        event
+        for job, end in zip(by_job, jobs.ends([job[0].first for job in by_job]), strict=True)
+        for stretch in job
+        for event in stretch.events
+        if (number := _placed_rollout(event)) is None or number < end
+    ]
+    return kept, [_restart(earlier, job[0]) for earlier, job in pairwise(by_job)], doubts
+
+
+def _stretches(events: list[Event]) -> list[_Stretch]:
+    found = [_Stretch()]
     for event in events:
-        if jobs[-1].has_ended_before(event, position := _position(event)):
-            jobs.append(_Job())
-        jobs[-1].add(event, position)
-    return jobs
+        current = found[-1]
+        if (position := _position(event)) is not None and current.reached:
+            has_a_banner = current.is_followed_by_a_banner(event, position)
+            if has_a_banner or current.is_left_by(event, position):
+                # Only a new job allocates a rollout's ids again, or gives its engines their opening weights.
+                found.append(_Stretch(has_a_banner or current.has_synced_afresh or isinstance(event, Allocation)))
+        found[-1].add(event, position)
+    return found
 
 
-def _restart(earlier: _Job, job: _Job, start: int) -> Restart:
-    first, reached = job.events[0], max(earlier.rollouts)
+def _where(stretch: _Stretch) -> Citation:
+    return Citation(path=stretch.events[0].path, line=stretch.events[0].line)
+
+
+def _restart(earlier: list[_Stretch], job: _Stretch) -> Restart:
+    reached = max(stretch.last for stretch in earlier)
     steps = (step for event in job.events if (step := _stated(event, "train/step")) is not None)
-    where = Citation(path=first.path, line=first.line)
-    return Restart(where, start, next(steps, None), undone_to=reached if reached >= start else None)
+    return Restart(_where(job), job.first, next(steps, None), undone_to=reached if reached >= job.first else None)
 
 
 def _stream(event: Event) -> object:

@@ -11,7 +11,7 @@ import numpy as np
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial.curves import NO_ROLLOUT, Integers, Part
-from rlverdict.trial.event_log import History, Rollout, attempt_of
+from rlverdict.trial.event_log import EventLog, Rollout, attempt_of
 from rlverdict.trial.events import MetricEvent
 from rlverdict.trial.scan import MetricFile
 from rlverdict.trial.segments import Segment, training_names
@@ -39,7 +39,7 @@ def final_metrics(rollout: Rollout) -> list[MetricEvent]:
     ]
 
 
-def gradient_norms(log: History, naming: Naming) -> dict[int, list[float]]:
+def gradient_norms(log: EventLog, naming: Naming) -> dict[int, list[float]]:
     """By rollout, of its final attempt."""
     meanings = naming.meanings(
         {name for joined in {e.names for e in log.of(MetricEvent)} for name in metric_names(joined)}
@@ -60,7 +60,7 @@ def is_training_metric(event: MetricEvent) -> bool:
     return event.names.startswith("train/") or "\0train/" in event.names
 
 
-def logged_segments(logs: list[History], naming: Naming) -> Iterator[Segment]:
+def logged_segments(logs: list[EventLog], naming: Naming) -> Iterator[Segment]:
     # A log of one model is compared with another by metric alone, whatever each calls its model.
     several = sum(any(map(is_training_metric, log.of(MetricEvent))) for log in logs) > 1
     several |= sum(log.model is not None and bool(log.of(MetricEvent)) for log in logs) > 1
@@ -72,10 +72,10 @@ def logged_segments(logs: list[History], naming: Naming) -> Iterator[Segment]:
         if parts:
             file = MetricFile(log.of(MetricEvent)[0].path, [], began=log.events[0].time, ended=log.events[-1].time)
             training, model = training_names(list(parts), naming), log.model if several else None
-            yield Segment(file, 0, dict(parts), training, _BY_ROLLOUT, model, from_log=True)
+            yield Segment(file, dict(parts), training, _BY_ROLLOUT, model, from_log=True)
 
 
-def _parts(log: History) -> Iterator[tuple[str, Part]]:
+def _parts(log: EventLog) -> Iterator[tuple[str, Part]]:
     final = {id(event) for rollout in log.rollouts.values() for event in final_metrics(rollout)}
     groups: dict[tuple[str, str], list[tuple[int, MetricEvent]]] = defaultdict(list)
     for order, event in enumerate(log.of(MetricEvent)):

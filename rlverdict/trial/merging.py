@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
-from rlverdict.model.verdict import Citation
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming, trainer_of
-from rlverdict.trial.curves import NEXT_SOURCE, Curve, Curves, Key, agreement
-from rlverdict.trial.holes import Hole
+from rlverdict.trial.curves import NEXT_SOURCE, Curve, Curves, Key, is_close
 from rlverdict.trial.segments import Segment
 
 _SUMMARY = "summary of "
@@ -46,7 +45,7 @@ def merge(segments: Sequence[Segment], naming: Naming, baseline: str | None) -> 
             tuple(spellings),
             min((meanings[name] for name in spellings if name in meanings), key=lambda m: m.rank, default=None),
             is_rounded=all(segment.file.has_fixed_decimals for segment, _ in each),
-            on_main_axis=all(segment.is_on_main_axis(name) for segment, name in each),
+            on_main_axis=all(not segment.axis_of(name) for segment, name in each),
         )
         curve.is_summary = key[1].startswith(_SUMMARY)
         if not curve.is_summary and (
@@ -70,11 +69,15 @@ def _keys(segment: Segment, naming: Naming) -> dict[str, str]:
 
 
 def _clash(sources: list[Curve]) -> tuple[Citation, ...]:
-    if names.is_system(sources[0].name) or names.flat(sources[0].name) == "epoch":
+    """Two records that give one step different values."""
+    if len(sources) == 1 or names.is_system(sources[0].name) or names.flat(sources[0].name) == "epoch":
         return ()  # a trainer and its orchestrator each time their own step, and a console rounds the epoch
-    for first, second in combinations(sources, 2):
-        steps, same = agreement(first, second)
-        if not same.all():
-            step = int(steps[np.argmin(same)])
-            return first.cite(step), second.cite(step)
-    return ()
+    each = [source.steps for source in sources]
+    steps, owners = np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))
+    order = np.argsort(steps, kind="stable")
+    steps, owners, values = steps[order], owners[order], np.concatenate([source.values for source in sources])[order]
+    firsts = np.searchsorted(steps, steps)
+    if (same := is_close(values, values[firsts])).all():
+        return ()
+    place = int(np.argmin(same))
+    return tuple(sources[owners[point]].cite(steps[place]) for point in (firsts[place], place))

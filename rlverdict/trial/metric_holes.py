@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import runs
-from rlverdict.model.verdict import Citation
 from rlverdict.trial.curves import Curve
-from rlverdict.trial.event_log import History
+from rlverdict.trial.event_log import EventLog
 from rlverdict.trial.events import MetricEvent
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.log_jobs import generated_rollout
 from rlverdict.trial.logged_metrics import final_metrics, is_training_metric
 from rlverdict.trial.scan import Problem
 
 
-def metric_holes(log: History, problems: Sequence[Problem], baseline: str | None) -> list[Hole]:
+def metric_holes(log: EventLog, problems: Sequence[Problem], baseline: str | None) -> list[Hole]:
     tears = [tear for tear in problems if tear.torn and tear.event_type in ("metric", None)]
     counts = {n: sum(map(is_training_metric, final_metrics(rollout))) for n, rollout in log.rollouts.items()}
     most = max(counts.values(), default=0)
@@ -60,7 +60,7 @@ def steps_of(hole: Hole, curve: Curve) -> tuple[int, int]:
     return (int(after[0]) - size, int(after[0]) - 1) if len(after) else (0, -1)
 
 
-def _torn_rollouts(log: History, tears: list[Problem]) -> Iterator[int]:
+def _torn_rollouts(log: EventLog, tears: list[Problem]) -> Iterator[int]:
     """The rollouts whose training metrics a torn event may have held."""
     events = log.of(MetricEvent) if tears else []
     training = [event for event in events if is_training_metric(event)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlverdict.model.verdict import Citation
+from rlverdict.model.citation import Citation
 from rlverdict.trainers import names
 from rlverdict.trial.curves import Curve
 from rlverdict.trial.run import Run
@@ -28,7 +28,7 @@ class Planned(NamedTuple):
 
 def training_curves(run: Run) -> list[Curve]:
     """The curves on the optimizer's own axis of steps."""
-    curves = [curve for curve in run.curves if not names.key(curve.name).startswith(("ray/", "system"))]
+    curves = [curve for curve in run.curves if names.words(curve.name)[:1] not in (["ray"], ["system"])]
     if run.curves.from_events:
         curves = [curve for curve in curves if curve.is_named(["train/*"]) or not curve.from_log]
     measures = [curve for curve in curves if not names.is_system(curve.name)]

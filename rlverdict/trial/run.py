@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
-from rlverdict.model.verdict import Citation
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
+from rlverdict.model.settings import Value
 from rlverdict.trainers.roles import Naming
-from rlverdict.trial import file_jobs, jobs, version_records
+from rlverdict.trial import metric_jobs, restarts, several, version_records
 from rlverdict.trial.alignment import aligned
 from rlverdict.trial.curves import Curve, Curves
-from rlverdict.trial.event_log import History, Tables, histories
+from rlverdict.trial.event_log import EventLog, Tables, event_logs
 from rlverdict.trial.events import Event
-from rlverdict.trial.holes import Hole, file_hole
+from rlverdict.trial.holes import file_hole, of_run
+from rlverdict.trial.identity import identity_of
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.logged_metrics import logged_segments
 from rlverdict.trial.merging import merge
 from rlverdict.trial.metric_holes import metric_holes
+from rlverdict.trial.metric_jobs import MetricJobs
+from rlverdict.trial.restarts import Restart
 from rlverdict.trial.sample_store import SampleStore
 from rlverdict.trial.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
 from rlverdict.trial.segments import segments
@@ -25,7 +31,8 @@ from rlverdict.trial.settling import settled
 
 SAMPLE_KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data", "samples")
 METRIC_KINDS: tuple[Kind, ...] = ("events", "metrics")
-SharedLogs = dict[tuple[int, ...], list[History]]
+T = TypeVar("T")
+Shared = dict[object, Any]
 
 
 @dataclass
@@ -34,7 +41,7 @@ class Run:
     baseline: str | None = None  # the URL, if this run is a baseline
     naming: Naming = field(default_factory=Naming)
     is_live: bool = False  # its job is still writing, so only what has settled counts
-    shared: SharedLogs = field(default_factory=dict)  # between the checks of one process, while the scans live
+    shared: Shared = field(default_factory=dict)  # between the checks of one process, while the scans live
 
     def paths(self, kind: Kind) -> list[str]:
         return sorted(file.path for scan in self.scans for file in scan.files if file.kind == kind)
@@ -53,15 +60,56 @@ class Run:
     def ambiguous(self, wanted: Callable[[Curve], bool] = lambda curve: True) -> list[Hole]:
         return [hole for curve, hole in self.curves.ambiguous.values() if wanted(curve)]
 
+    @cached_property
+    def doubts(self) -> list[Hole]:
+        """Whether a job started where the steps go back, and whether this is one trial at all."""
+        found = [doubt for log in self.logs for doubt in log.doubts]
+        found += [doubt for segment in self.metric_jobs.segments for doubt in segment.doubts]
+        found += several.in_metrics(self.metric_jobs.trainings, self.naming)
+        return [of_run(hole, self.baseline) for hole in found]
+
     def cite(self, record: Event) -> Citation:
         return Citation(path=record.path, line=record.line, baseline=self.baseline)
 
     @cached_property
-    def logs(self) -> list[History]:
-        if (key := tuple(id(scan) for scan in self.scans if scan.events)) not in self.shared:
-            logs = histories(event for scan in self.scans for event in scan.events)
-            self.shared[key] = list(map(settled, logs)) if self.is_live else logs
-        return self.shared[key]
+    def logs(self) -> list[EventLog]:
+        def joined() -> list[EventLog]:
+            logs = event_logs(event for scan in self.scans for event in scan.events)
+            return list(map(settled, logs)) if self.is_live else logs
+
+        return self._once("logs", (scan for scan in self.scans if scan.events), joined)
+
+    @cached_property
+    def metric_jobs(self) -> MetricJobs:
+        def resolved() -> MetricJobs:
+            of_files = [run for file in self.metric_files for run in segments(file, self.naming)]
+            return metric_jobs.resolve(
+                [*aligned(of_files), *([each] for each in logged_segments(self.logs, self.naming))]
+            )
+
+        return self._once("jobs", self._with_metrics, resolved)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return self._once(
+            "curves", self._with_metrics, lambda: merge(self.metric_jobs.segments, self.naming, self.baseline)
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Value]:
+        """How it was set up, by dotted key."""
+        return identity_of(self.scans).settings
+
+    @property
+    def _with_metrics(self) -> list[Scan]:
+        return [scan for scan in self.scans if scan.events or scan.metric_files]
+
+    def _once(self, view: str, scans: Iterable[Scan], make: Callable[[], T]) -> T:
+        """Several checks want the same view of the same scans."""
+        if (key := (view, self.baseline, *map(id, scans))) not in self.shared:
+            self.shared[key] = make()
+        made: T = self.shared[key]
+        return made
 
     def tables(self) -> Tables:
         return Tables(event for scan in self.scans for event in scan.events)
@@ -73,22 +121,13 @@ class Run:
 
     @cached_property
     def metric_files(self) -> list[MetricFile]:
-        return file_jobs.latest_checkpoints(file for scan in self.scans for file in scan.metric_files)
+        return metric_jobs.latest_checkpoints(file for scan in self.scans for file in scan.metric_files)
 
     @cached_property
-    def metric_jobs(self) -> file_jobs.FileJobs:
-        of_files = [segment for file in self.metric_files for segment in segments(file, self.naming)]
-        return file_jobs.resolve([*aligned(of_files), *logged_segments(self.logs, self.naming)])
-
-    @cached_property
-    def curves(self) -> Curves:
-        return merge(self.metric_jobs.segments, self.naming, self.baseline)
-
-    @cached_property
-    def restarts(self) -> list[jobs.Restart]:
+    def restarts(self) -> list[Restart]:
         """The start of each later job, whichever format shows it."""
         of_dumps = version_records.version_restarts(self.rollout_records) if self.paths("rollout_data") else []
-        return jobs.merged(
+        return restarts.merged(
             [*(each for log in self.logs for each in log.restarts), *of_dumps, *self.metric_jobs.restarts]
         )
 

@@ -6,22 +6,23 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from posixpath import dirname
+from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
-from rlverdict.model.text import natural
-from rlverdict.model.verdict import Citation
-from rlverdict.trial import samples
-from rlverdict.trial.jobs import Restart, superseded_from
+from rlverdict.model import layout
+from rlverdict.model.citation import Citation
+from rlverdict.trial import jobs, samples
 from rlverdict.trial.lazy import pl
-from rlverdict.trial.samples import OF_TOKENS, Source
+from rlverdict.trial.restarts import Restart
+from rlverdict.trial.samples import OF_TOKENS, Dump
 
 NO_STEP = -1
 _ROWS_AT_ONCE = 50_000
 # Each of these repeats the samples of another, which is used where it has the step.
-_REPEATS: dict[Source, Source] = {"wandb_table": "trl", "all_traces": "traces"}
+_REPEATS: dict[Dump, Dump] = {"wandb_table": "trl", "all_traces": "traces"}
 # miles and slime spread one sample over these files, under its index.
-_JOINED: tuple[Source, ...] = ("rollout_data", "conversations", "train_data", "dashboard")
+_JOINED: tuple[Dump, ...] = ("rollout_data", "conversations", "train_data", "dashboard")
 _KEY = ("job", "source", "eval", "step")
 
 
@@ -29,7 +30,7 @@ class Batch(NamedTuple):
     """The samples that one job dumped in one way at one step."""
 
     job: str
-    source: Source
+    source: Dump
     eval: bool
     step: int
 
@@ -92,20 +93,39 @@ class SampleStore:
 
     @cached_property
     def superseded(self) -> set[Batch]:
-        ends = {job: superseded_from(self._starts[each] for each in later) for job, later in self._later_jobs.items()}
-        return {batch for batch in self._sizes if batch.step >= ends.get(batch.job, float("inf"))}
+        ends = {job.spans[0].path: job.next.supersedes_from() for each in self._trainings for job in each if job.next}
+        return {batch for batch in self._sizes if batch.step >= ends.get(f"{batch.job}/", inf)}
 
     @cached_property
     def restarts(self) -> list[Restart]:
-        found = []
-        for job in sorted({job for later in self._later_jobs.values() for job in later}, key=natural):
-            start = self._starts[job]
-            undone = [
-                batch.step for batch in self.superseded if job in self._later_jobs[batch.job] and batch.step >= start
-            ]
-            first = self.read({batch for batch in self._sizes if (batch.job, batch.step) == (job, start)})
-            found.append(Restart(Citation(path=first["path"][0]), step=start, undone_to=max(undone, default=None)))
-        return found
+        first_files = {(f"{batch.job}/", batch.step): path for batch, path in sorted(self.files, reverse=True)}
+        return [
+            Restart(
+                Citation(path=first_files[job.spans[0].path, job.first]),
+                step=job.first,
+                undone_to=earlier.last if earlier.last >= job.first else None,
+            )
+            for training in self._trainings
+            for earlier, job in pairwise(training)
+        ]
+
+    @cached_property
+    def _trainings(self) -> list[list[jobs.Job[jobs.Span]]]:
+        """Of the jobs that have a folder of their own."""
+        steps: dict[str, list[int]] = defaultdict(list)
+        for batch in self._sizes:
+            if batch.job and not batch.eval and batch.step != NO_STEP:
+                steps[f"{batch.job}/"].append(batch.step)
+        return jobs.trainings(
+            jobs.Span(folder, first=min(own), last=max(own), run=layout.tracked_run(folder))
+            for folder, own in steps.items()
+        )
+
+    @cached_property
+    def files(self) -> list[tuple[Batch, str]]:
+        """Each batch, with each file that holds some of it."""
+        found = (_unpacked(table, (*_KEY, "path")).unique().iter_rows() for table in self.tables)
+        return [(Batch(*row[:-1]), row[-1]) for rows in found for row in rows]
 
     @cached_property
     def _contents(self) -> list[dict[Batch, int]]:
@@ -125,23 +145,6 @@ class SampleStore:
         for batch in self.current:
             rows[batch.step] += self._sizes[batch]
         return rows
-
-    @cached_property
-    def _starts(self) -> dict[str, int]:
-        """The first training step of each job that has a folder of its own."""
-        starts: dict[str, int] = {}
-        for batch in self._sizes:
-            if batch.job and not batch.eval and batch.step != NO_STEP:
-                starts[batch.job] = min(batch.step, starts.get(batch.job, batch.step))
-        return starts
-
-    @cached_property
-    def _later_jobs(self) -> dict[str, list[str]]:
-        """Launchers number or date these folders, so their names give their order."""
-        jobs = sorted(self._starts, key=natural)
-        return {
-            job: [each for each in jobs[place + 1 :] if dirname(each) == dirname(job)] for place, job in enumerate(jobs)
-        }
 
 
 def _unpacked(table: bytes, columns: Sequence[str] | None = None) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from rlverdict.trial.lazy import pl
 
-Source = Literal[
+Dump = Literal[
     "trajectories",
     "areal",
     "rollout_data",

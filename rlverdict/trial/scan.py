@@ -12,6 +12,7 @@ from rlverdict.trial.events import AnyEvent
 # "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
 Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "settings", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+RUN_LABEL = "_run"  # a column of a metric file: a number for the run that each row says it is of
 
 
 class Problem(msgspec.Struct, frozen=True, array_like=True):

@@ -1,22 +1,26 @@
-"""A metric file, cut where a new job began to append to it."""
+"""A metric file as spans of jobs: where its steps go back, and which of its rows a column tells apart."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from rlverdict.model.verdict import Citation
+from rlverdict.model import layout
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming, trainer_of
-from rlverdict.trial.curves import NOT_FINITE_WINS, Curve, Part
-from rlverdict.trial.scan import MetricFile
+from rlverdict.trial import jobs, restarts
+from rlverdict.trial.curves import ROWS, Curve, Floats, Integers, Part, agreement
+from rlverdict.trial.scan import RUN_LABEL, MetricFile
 
+Parts = dict[str, list[Part]]  # by the name that was logged
 _TRAINING = ("loss", "preference_loss", "grad_norm", "reward", "learning_rate")  # the best to follow first
-_SHORTEST_JOBS = 4  # rows, on average. Steps that go back more often are a writer's habit, or two writers.
 
 
 @dataclass(eq=False)
@@ -24,42 +28,50 @@ class Segment:
     """What one job wrote to one file."""
 
     file: MetricFile
-    place: int  # among the file's segments
-    parts: dict[str, list[Part]]  # by the name that was logged
+    parts: Parts
     training: list[str]  # the names that follow the training, the best first
     other_axes: list[str] = field(default_factory=list)
     model: str | None = None
     from_log: bool = False
+    run: str = ""
     has_repeats: bool = False  # of steps, within the job
+    counts_by_epoch: bool = False  # and its steps have been counted on
+    doubts: list[Hole] = field(default_factory=list)
 
     def curve(self, name: str) -> Curve:
         return Curve(name, self.model, None, self.parts[name])
 
-    def is_on_main_axis(self, name: str) -> bool:
-        return not names.matches(name, self.other_axes)
+    def axis_of(self, name: str) -> str | None:
+        return next((glob for glob in self.other_axes if names.matches(name, [glob])), None)
 
     @cached_property
     def measures(self) -> list[str]:
         """The names by which its steps are counted."""
         ordinary = [name for name in self.parts if not names.is_system(name)]
         chosen = self.training or ordinary or list(self.parts)
-        return [name for name in chosen if self.is_on_main_axis(name)] or chosen
+        return [name for name in chosen if not self.axis_of(name)] or chosen
 
     @cached_property
     def first(self) -> int:
-        return self.first_of(self.measures)
+        return min(map(self.first_of, self.measures))
 
     @cached_property
     def last(self) -> int:
         return max(int(part.steps.max()) for name in self.measures for part in self.parts[name])
 
-    def first_of(self, logged: list[str]) -> int:
-        return min(int(part.steps.min()) for name in logged for part in self.parts[name])
+    def first_of(self, name: str) -> int:
+        return min(int(part.steps.min()) for part in self.parts[name])
 
     @property
     def start(self) -> Citation:
         curve = self.curve(self.measures[0])
         return curve.cite(curve.steps[0])
+
+    def agrees_with(self, other: Segment) -> bool:
+        theirs = {names.flat(name): name for name in other.measures}
+        shared = ((name, theirs[names.flat(name)]) for name in self.measures if names.flat(name) in theirs)
+        results = [agreement(self.curve(ours), other.curve(name))[1] for ours, name in shared]
+        return any(map(len, results)) and all(result.all() for result in results)
 
 
 def training_names(logged: list[str], naming: Naming) -> list[str]:
@@ -67,37 +79,35 @@ def training_names(logged: list[str], naming: Naming) -> list[str]:
     return sorted(meanings, key=lambda name: (_TRAINING.index(meanings[name].role), meanings[name].rank, name))
 
 
-def segments(file: MetricFile, naming: Naming) -> list[Segment]:
+def segments(file: MetricFile, naming: Naming) -> Iterator[list[Segment]]:
+    """For each run in the file, its jobs in order."""
     parts = _parts(file)
+    labels = parts.pop(RUN_LABEL, None)
     if not parts:
-        return []
+        return
     trainer, training = trainer_of(parts), training_names(list(parts), naming)
-    whole = Segment(file, 0, parts, training, trainer.other_axes if trainer else [])
-    lead = whole.measures[0] if training else max(whole.measures, key=lambda name: len(whole.curve(name).steps))
-    cuts, rows = _cuts(parts, lead)
-    if len(cuts) >= 3 and rows < _SHORTEST_JOBS * (len(cuts) + 1):
-        whole.has_repeats = True
-        whole.parts = {name: list(map(_keeping_not_finite, each)) for name, each in parts.items()}
-        return [whole]
-    if not cuts:
-        return [whole]
-    found = []
-    for place, (start, end) in enumerate(pairwise([-1, *cuts, np.inf])):
-        within = {
-            name: kept
-            for name, each in parts.items()
-            if (
-                kept := [
-                    cut for part in each if len((cut := part.only((part.order >= start) & (part.order < end))).steps)
-                ]
-            )
-        }
-        found.append(Segment(file, place, within, [name for name in training if name in within], whole.other_axes))
-    return found
+    axes, run = trainer.other_axes if trainer else [], file.run or layout.tracked_run(file.path)
+    whole = Segment(file, parts, training, axes, run=run)
+    if labels and not _Rows(whole).rise:
+        for label, own in _by_label(parts, labels):
+            yield _by_job(Segment(file, own, [name for name in training if name in own], axes, run=f"{run}#{label}"))
+    else:
+        yield _by_job(whole)
 
 
-def _parts(file: MetricFile) -> dict[str, list[Part]]:
-    parts: dict[str, list[Part]] = defaultdict(list)
+class _Rows:
+    """Those that have the leading metric, in the order of writing."""
+
+    def __init__(self, segment: Segment) -> None:
+        lead = segment.measures[0]
+        if not segment.training:
+            lead = max(segment.measures, key=lambda name: sum(len(part.steps) for part in segment.parts[name]))
+        self.places, self.steps, self.values = _in_order(segment.parts[lead])
+        self.rise = bool(np.all(self.steps[1:] > self.steps[:-1]))
+
+
+def _parts(file: MetricFile) -> Parts:
+    parts: Parts = defaultdict(list)
     for block in file.blocks:
         steps, lines = np.frombuffer(block.steps, np.int64), np.frombuffer(block.lines, np.int64)
         table = np.frombuffer(block.values, np.float64).reshape(len(steps), len(block.names))
@@ -107,35 +117,127 @@ def _parts(file: MetricFile) -> dict[str, list[Part]]:
     return dict(parts)
 
 
-def _cuts(parts: dict[str, list[Part]], lead: str) -> tuple[list[int], int]:
-    """The rows at which a job starts, and how many rows have the leading metric."""
-    rows, steps, values = (
-        np.concatenate([getattr(part, column) for part in parts[lead]]) for column in ("order", "steps", "values")
+def _in_order(parts: list[Part]) -> tuple[Integers, Integers, Floats]:
+    if len(parts) == 1:
+        return parts[0].order, parts[0].steps, parts[0].values
+    places, steps, values = (
+        np.concatenate([getattr(p, column) for p in parts]) for column in ("order", "steps", "values")
     )
-    order = np.argsort(rows, kind="stable")
-    rows, steps, values = rows[order], steps[order], values[order]
-    # A trainer may print one row twice. Then the row after it goes on, and nothing is cut.
-    is_echo = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
-    is_echo &= np.mean(is_echo & (steps[1:] == steps[:-1])) > 0.25 if len(steps) > 1 else False
-    goes_back = (steps[1:] < steps[:-1]) | ((steps[1:] == steps[:-1]) & ~is_echo)
-    places = np.flatnonzero(goes_back).tolist()
-    if len(rows) < _SHORTEST_JOBS * (len(places) + 1) and len(places) >= 3:
-        return [int(rows[place + 1]) for place in places], len(rows)
-    return [_first_row(parts, int(rows[p]), int(rows[p + 1]), int(steps[p])) for p in places], len(rows)
+    order = np.argsort(places, kind="stable")
+    return places[order], steps[order], values[order]
 
 
-def _first_row(parts: dict[str, list[Part]], old_row: int, new_row: int, old_step: int) -> int:
+def _latest(places: Integers, at: Integers) -> Integers:
+    """For each of the rows `at`, the last of `places` that is not after it."""
+    found: Integers = np.maximum(np.searchsorted(places, at, side="right") - 1, 0)
+    return found
+
+
+def _by_label(parts: Parts, labels: list[Part]) -> Iterator[tuple[float, Parts]]:
+    places, _, values = _in_order(labels)
+    distinct = np.unique(values)
+    for label in distinct if len(distinct) * 2 <= len(values) else [None]:  # else each row has a seed of its own
+        own = {
+            name: [part if label is None else part.only(values[_latest(places, part.order)] == label) for part in each]
+            for name, each in parts.items()
+        }
+        if own := _without_empty(own):
+            yield label or 0, own
+
+
+def _without_empty(parts: Parts) -> Parts:
+    return {name: kept for name, each in parts.items() if (kept := [part for part in each if len(part.steps)])}
+
+
+def _by_job(whole: Segment) -> list[Segment]:
+    if (rows := _Rows(whole)).rise:
+        return [whole]
+    if _count_epochs_on(whole, rows) and (rows := _Rows(whole)).rise:
+        return [whole]
+    steps, values = rows.steps, rows.values
+    # A trainer may print one row twice. Then the row after it goes on.
+    is_echo = (steps[1:] == steps[:-1]) & ((values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1])))
+    edges = [0, *(np.flatnonzero((steps[1:] <= steps[:-1]) & ~(is_echo & (is_echo.mean() > 0.25))) + 1).tolist()]
+    if jobs.is_a_habit(len(edges), len(steps)):
+        whole.has_repeats, whole.parts = True, _ranked(whole.parts, [])
+        return [whole]
+    bounds = list(pairwise([*edges, len(steps)]))
+    firsts = [-1, *(_first_row(whole.parts, rows, edge) for edge in edges[1:]), ROWS]
+    pieces = [_between(whole.parts, *each) for each in pairwise(firsts)]
+    usual = [name for name in whole.training if name in pieces[0]]
+    stretches = [
+        jobs.Stretch(steps[start:end], values[start:end], is_alike=_is_alike(piece, usual))
+        for (start, end), piece in zip(bounds, pieces, strict=True)
+    ]
+    found: list[tuple[Segment, list[tuple[int, int, int]]]] = []
+    reached = 0
+    for number, start in enumerate(jobs.starts(stretches)):
+        first, last = int(stretches[number].steps[0]), int(stretches[number].steps[-1])
+        if start == "job":
+            found.append((Segment(whole.file, {}, [], whole.other_axes, run=whole.run), []))
+        segment, late = found[-1]
+        for name, parts in pieces[number].items():
+            segment.parts.setdefault(name, []).extend(parts)
+        if start != "job":
+            late.append((firsts[number], firsts[number + 1], reached))
+        if start == "doubtful":
+            line = int(rows.places[edges[number]]) if whole.file.has_lines else None
+            segment.doubts.append(restarts.doubtful(Citation(path=whole.file.path, line=line), "step", first, reached))
+        reached = last if start == "job" else max(reached, last)
+    for segment, late in found:
+        segment.training = [name for name in whole.training if name in segment.parts]
+        segment.has_repeats, segment.counts_by_epoch = bool(late), whole.counts_by_epoch
+        segment.parts = _ranked(segment.parts, late) if late else segment.parts
+    return [segment for segment, _ in found if segment.parts]
+
+
+def _count_epochs_on(segment: Segment, rows: _Rows) -> bool:
+    epoch = next((parts for name, parts in segment.parts.items() if names.flat(name) in ("epoch", "ep")), None)
+    if epoch is None:
+        return False
+    places, _, epochs = _in_order(epoch)
+    if (offsets := jobs.counted_on(rows.steps, epochs[_latest(places, rows.places)])) is None:
+        return False
+    segment.counts_by_epoch = True
+    segment.parts = {
+        name: [part._replace(steps=part.steps + offsets[_latest(rows.places, part.order)]) for part in parts]
+        for name, parts in segment.parts.items()
+    }
+    return True
+
+
+def _first_row(parts: Parts, rows: _Rows, edge: int) -> int:
     """A new job may log other metrics before the leading one. Their steps have gone back too."""
-    if new_row == old_row + 1:
-        return new_row
-    early = (
-        part.order[(part.order > old_row) & (part.order < new_row) & (part.steps < old_step)]
-        for each in parts.values()
-        for part in each
+    old, new = int(rows.places[edge - 1]), int(rows.places[edge])
+    between = (part for each in _between(parts, old + 1, new).values() for part in each) if new > old + 1 else ()
+    early = (part.order[part.steps < rows.steps[edge - 1]] for part in between)
+    return int(min((places.min() for places in early if len(places)), default=new))
+
+
+def _between(parts: Parts, first: int, end: int) -> Parts:
+    """Of these rows. A part is in the order of its file."""
+    return _without_empty(
+        {name: [p.only(slice(*p.order.searchsorted((first, end)))) for p in each] for name, each in parts.items()}
     )
-    return int(min((rows.min() for rows in early if len(rows)), default=new_row))
 
 
-def _keeping_not_finite(part: Part) -> Part:
-    """Of several values at a step the last counts, unless another is not finite."""
-    return part._replace(order=part.order + NOT_FINITE_WINS * ~np.isfinite(part.values))
+def _is_alike(piece: Parts, usual: list[str]) -> bool:
+    """A job's summary has a run time, and a sample's text has few of the metrics."""
+    has_most = 2 * sum(name in piece for name in usual) >= len(usual)
+    is_a_summary = all(sum(len(p.steps) for p in each) == 1 for each in piece.values()) and names.ends_a_job(piece)
+    return has_most and not is_a_summary
+
+
+def _ranked(parts: Parts, late: list[tuple[int, int, int]]) -> Parts:
+    """Of several values at a step, one that is not finite counts; else the last that did not come late.
+
+    `late` has the first and the end row of each such stretch, and the step that had been reached before it.
+    """
+    firsts, ends, reached = np.array(late or [(0, 0, 0)]).T
+
+    def ranked(part: Part) -> Part:
+        near = _latest(firsts, part.order)
+        is_late = (part.order >= firsts[near]) & (part.order < ends[near]) & (part.steps < reached[near])
+        return part._replace(order=part.order + ROWS * np.where(np.isfinite(part.values), ~is_late, 2))
+
+    return {name: list(map(ranked, each)) for name, each in parts.items()}

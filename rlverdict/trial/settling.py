@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from rlverdict.trial.event_log import History, Rollout, is_training
+from rlverdict.trial.event_log import EventLog, Rollout, is_training
 from rlverdict.trial.events import Advantages, Allocation, Checksum, Count, Snapshot, Source, StepEnd
 
 PATIENCE = 3  # rollouts that the others may go on for, before a silent rank is no longer waited for
 
 
-def settled(log: History) -> History:
+def settled(log: EventLog) -> EventLog:
     if not any(isinstance(event, Allocation | Advantages | Snapshot | StepEnd) for event in log.events):
         return log  # without attempts and outcomes, each event stands alone
     trained = [rollout for rollout in log.rollouts.values() if is_training(rollout)]
@@ -22,11 +22,12 @@ def settled(log: History) -> History:
     in_flight = (each.number for place, each in enumerate(recent) if not _is_over(each, recent[place + 1 :], reached))
     if (first := next(in_flight, None)) is None:
         return log
-    return History(
+    return EventLog(
         log.model,
         [event for event in log.events if event.rollout is None or event.rollout < first],
         {number: rollout for number, rollout in log.rollouts.items() if number < first},
         log.restarts,
+        log.doubts,
         in_flight=range(first, trained[-1].number + 1),
     )
 

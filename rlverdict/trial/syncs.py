@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from rlverdict.trial.event_log import History
+from rlverdict.trial.event_log import EventLog
 from rlverdict.trial.events import Checksum, EngineSync, JobStart, Source
 
 
-def syncs_of(log: History) -> list[EngineSync]:
+def syncs_of(log: EventLog) -> list[EngineSync]:
     """In order of time. A rank whose record is missing counts as one engine without checksums."""
     events, starts = log.of(EngineSync), [start.time for start in log.of(JobStart)]
     whole = [sync for sync in events if sync.source.cell is None]

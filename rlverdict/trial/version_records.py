@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from rlverdict.model.verdict import Citation
-from rlverdict.trial.jobs import Restart
+from rlverdict.model.citation import Citation
 from rlverdict.trial.lazy import pl
+from rlverdict.trial.restarts import Restart
 from rlverdict.trial.scan import Scan
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from rlverdict.model.citation import Citation
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import named
-from rlverdict.model.verdict import Citation
-from rlverdict.trial.event_log import History, Rollout, attempt_of, is_training
+from rlverdict.trial.event_log import EventLog, Rollout, attempt_of, is_training
 from rlverdict.trial.events import (
     Advantages,
     Allocation,
@@ -22,7 +23,6 @@ from rlverdict.trial.events import (
     Snapshot,
     Source,
 )
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.logged_metrics import is_training_metric
 from rlverdict.trial.loss_terms import LossTerms, loss_terms
 from rlverdict.trial.scan import Problem
@@ -74,7 +74,7 @@ class Records:
 
 @dataclass
 class Witnessed:
-    log: History
+    log: EventLog
     rollouts: list[Records]
     absent: list[Hole]  # the stretches of rollouts of which the trainer has no event
 
@@ -83,7 +83,7 @@ class Witnessed:
         return [*self.absent, *(hole for records in self.rollouts for hole in records.holes)]
 
 
-def witnessed(log: History, problems: Sequence[Problem]) -> Witnessed | None:
+def witnessed(log: EventLog, problems: Sequence[Problem]) -> Witnessed | None:
     if not any(isinstance(event, Allocation | Advantages | Snapshot) for event in log.events):
         return None
     usual = _Usual(log, problems)
@@ -103,7 +103,7 @@ def witnessed(log: History, problems: Sequence[Problem]) -> Witnessed | None:
 class _Usual:
     """What each cell logs in the rest of the run, and which of its files are damaged."""
 
-    def __init__(self, log: History, problems: Sequence[Problem]) -> None:
+    def __init__(self, log: EventLog, problems: Sequence[Problem]) -> None:
         self.paths: dict[int | None, set[str]] = defaultdict(set)
         self.advantage_ranks: dict[int | None, set[Source]] = defaultdict(set)
         self.most_snapshots: dict[int | None, dict[Table, int]] = defaultdict(dict)  # in one rollout

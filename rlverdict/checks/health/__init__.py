@@ -1,39 +1,56 @@
-"""Did the run learn and finish, and did its data and learning rate survive a restart? Needs no baseline."""
+"""Did the run learn and finish, and did its learning rate survive a restart? Needs no baseline."""
 
 from __future__ import annotations
 
-from rlverdict.checks.health import collapse_rules, facts, progress_rules, recovery_rules, resume_rules, setup_rules
-from rlverdict.rules.rule import Check
+from rlverdict.checks.health import facts
+from rlverdict.checks.health.policy import HealthPolicy, RecoveryPolicy
+from rlverdict.checks.health.rules.divergence import divergence
+from rlverdict.checks.health.rules.evaluation_falls import evaluation_falls
+from rlverdict.checks.health.rules.groups_of_one import groups_of_one
+from rlverdict.checks.health.rules.job_unfinished import job_unfinished
+from rlverdict.checks.health.rules.limit_unused import limit_unused
+from rlverdict.checks.health.rules.logprob_gap import logprob_gap
+from rlverdict.checks.health.rules.lr_jump import lr_jump
+from rlverdict.checks.health.rules.lr_zero import lr_zero
+from rlverdict.checks.health.rules.metric_stopped import metric_stopped
+from rlverdict.checks.health.rules.mode_collapse import mode_collapse
+from rlverdict.checks.health.rules.no_preference import no_preference
+from rlverdict.checks.health.rules.no_signal import no_signal
+from rlverdict.checks.health.rules.recovery_differs import recovery_differs
+from rlverdict.checks.health.rules.reward_collapse import reward_collapse
+from rlverdict.checks.health.rules.reward_part_dead import reward_part_dead
+from rlverdict.checks.health.rules.starts_late import starts_late
+from rlverdict.checks.health.rules.stopped_early import stopped_early
+from rlverdict.checks.health.rules.too_few_healings import too_few_healings
+from rlverdict.checks.health.rules.truncated import truncated
+from rlverdict.rules.check import Check
 
 CHECK = Check(
-    name="health",
-    asks="Did the run learn and finish, and did its data and learning rate survive a restart?",
+    "health",
+    asks="Did the run learn and finish, and did its learning rate survive a restart?",
     reads=("events", "metrics", "config", "rollout_data"),
-    reads_of_baselines=lambda policy: (),
-    uses={"health": True, "recovery": True},
+    policy={"health": HealthPolicy, "recovery": RecoveryPolicy},
     prepare=facts.prepare,
-    judges=(
-        collapse_rules.no_signal,
-        collapse_rules.reward_collapse,
-        collapse_rules.divergence,
-        collapse_rules.truncated,
-        collapse_rules.reward_part_dead,
-        collapse_rules.evaluation_falls,
-        collapse_rules.mode_collapse,
-        setup_rules.logprob_gap,
-        setup_rules.groups_of_one,
-        setup_rules.no_preference,
-        setup_rules.lr_zero,
-        progress_rules.metric_stopped,
-        progress_rules.stopped_early,
-        progress_rules.job_unfinished,
-        progress_rules.starts_late,
-        progress_rules.limit_unused,
-        recovery_rules.too_few_healings,
-        recovery_rules.recovery_differs,
-        resume_rules.data_replayed,
-        resume_rules.data_skipped,
-        resume_rules.lr_jump,
+    rules=(
+        no_signal,
+        reward_collapse,
+        divergence,
+        truncated,
+        reward_part_dead,
+        evaluation_falls,
+        mode_collapse,
+        logprob_gap,
+        groups_of_one,
+        no_preference,
+        lr_zero,
+        metric_stopped,
+        stopped_early,
+        job_unfinished,
+        starts_late,
+        limit_unused,
+        too_few_healings,
+        recovery_differs,
+        lr_jump,
     ),
     depends_on=facts.depends_on,
     describe=facts.describe,

@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import get_args
 
 from rlverdict.checks.health.incidents import incidents
+from rlverdict.checks.health.policy import HealthPolicy, RecoveryPolicy
+from rlverdict.checks.health.symptoms.finders import FINDERS
 from rlverdict.checks.health.symptoms.sign import Sign
-from rlverdict.checks.health.symptoms.story import stories
 from rlverdict.checks.health.training import Training, trainings
 from rlverdict.checks.health.trends import trends
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import counted
-from rlverdict.model.policy import Policy, Role
+from rlverdict.model.policy import Role
 from rlverdict.model.verdict import RoleTaken
-from rlverdict.rules.outcome import Outcome
-from rlverdict.rules.rule import Subject
-from rlverdict.trial.holes import Hole
-from rlverdict.trial.lazy import pl
+from rlverdict.rules.check import Subject
+from rlverdict.rules.result import CheckResult
 from rlverdict.trial.run import METRIC_KINDS, Run
 
 _INCIDENTS = 500
@@ -27,41 +27,29 @@ _ROLES = 200
 @dataclass
 class Health:
     run: Run
-    policy: Policy
+    policy: HealthPolicy
+    recovery: RecoveryPolicy
 
     @cached_property
     def trainings(self) -> list[Training]:
-        return trainings(self.run.curves, self.policy.health.no_signal_after)
+        return trainings(self.run.curves, self.policy.no_signal_after)
 
     @cached_property
-    def stories(self) -> list[list[Sign]]:
-        return [story for training in self.trainings for story in stories(training)]
-
-    @cached_property
-    def rollouts(self) -> list[pl.DataFrame]:
-        """The samples of each rollout_data file, in order."""
-        if not self.run.paths("rollout_data"):
-            return []
-        columns = ("rollout", "path", "number", "digest", pl.col("versions").list.max().alias("newest"))
-        return self.run.rollout_records.select(columns).sort("rollout", maintain_order=True).partition_by("rollout")
-
-    @cached_property
-    def restarts(self) -> set[int]:
-        """The first rollout of each later job. Where a step is a rollout, metric files show that too."""
-        return {restart.place for restart in self.run.restarts if restart.rollout is not None or not self.run.logs}
+    def signs(self) -> list[tuple[Training, Sign]]:
+        return [(training, sign) for training in self.trainings for finder in FINDERS for sign in finder(training)]
 
 
 def prepare(subject: Subject) -> Health:
-    return Health(subject.trial, subject.policy)
+    return Health(subject.trial, subject.policy(HealthPolicy), subject.policy(RecoveryPolicy))
 
 
 def depends_on(facts: Health) -> list[Hole]:
     run = facts.run
-    config = run.file_holes("config") if facts.policy.health.planned_steps is None else []
-    return [*run.file_holes(*METRIC_KINDS), *run.ambiguous(lambda curve: bool(curve.role)), *config]
+    config = run.file_holes("config") if facts.policy.planned_steps is None else []
+    return [*run.file_holes(*METRIC_KINDS), *run.ambiguous(lambda curve: bool(curve.role)), *run.doubts, *config]
 
 
-def describe(facts: Health) -> Outcome:
+def describe(facts: Health) -> CheckResult:
     curves, found = facts.run.curves, incidents(facts.run)
     roles = [
         RoleTaken(metric=c.name, role=c.meaning.role, by=c.meaning.by)
@@ -73,7 +61,7 @@ def describe(facts: Health) -> Outcome:
     )
     if found[_INCIDENTS:]:
         notes.append(f"The timeline has the first {_INCIDENTS} of {counted(len(found), 'incident')}.")
-    return Outcome(
+    return CheckResult(
         coverage={"metrics": len(roles)},
         notes=notes,
         incidents=found[:_INCIDENTS],

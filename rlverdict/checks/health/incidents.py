@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from rlverdict.model.phrases import named
 from rlverdict.model.verdict import Incident
-from rlverdict.trial.event_log import History, attempt_of
+from rlverdict.trial.event_log import EventLog, attempt_of
 from rlverdict.trial.events import Allocation, Event, Reconfigure, StepEnd
-from rlverdict.trial.jobs import Restart
+from rlverdict.trial.restarts import Restart
 from rlverdict.trial.run import Run
 
 
@@ -21,51 +21,54 @@ def incidents(run: Run) -> list[Incident]:
     return sorted(found, key=lambda incident: incident.rollout)
 
 
-def _late_start(run: Run, log: History) -> Iterator[Incident]:
+def _late_start(run: Run, log: EventLog) -> Iterator[Incident]:
     if (first := min(log.rollouts, default=0)) > 1:
         message = f"The log begins at rollout {first}. What came before is not in the trial, and is not judged."
         yield Incident(kind="restart", rollout=first, message=message, evidence=[run.cite(log.events[0])])
 
 
-class Mishap(NamedTuple):
+class Disruption(NamedTuple):
     kind: Literal["healing", "crash", "retry"]
     event: Event
     cells: Collection[int] = ()
 
 
-def mishaps(log: History) -> Iterator[Mishap]:
+def disruptions(log: EventLog) -> Iterator[Disruption]:
     alive: set[int] = set()
     for event in log.events:
         dead: set[int] = set()
         if isinstance(event, Reconfigure):
             dead, alive = alive - set(event.alive) if event.alive else set(), set(event.alive) or alive
             if event.healed:
-                yield Mishap("healing", event, event.healed)
+                yield Disruption("healing", event, event.healed)
         elif isinstance(event, StepEnd):
             dead = {cell for cell, ranks in event.outcomes if "error" in ranks}
             alive = {cell for cell, _ in event.outcomes} - dead
         elif isinstance(event, Allocation) and attempt_of(event):
-            yield Mishap("retry", event)
+            yield Disruption("retry", event)
         elif event.source.cell is not None:
             alive.add(event.source.cell)
         if dead:
-            yield Mishap("crash", event, dead)
+            yield Disruption("crash", event, dead)
 
 
-def _in_log(run: Run, log: History) -> Iterator[Incident]:
+def _in_log(run: Run, log: EventLog) -> Iterator[Incident]:
     suffix = "" if log.model is None else f" (Model {log.model}.)"
-    for mishap in mishaps(log):
-        event = mishap.event
+    for disruption in disruptions(log):
+        event = disruption.event
         yield Incident(
-            kind=mishap.kind, rollout=event.rollout or 0, message=_told(mishap) + suffix, evidence=[run.cite(event)]
+            kind=disruption.kind,
+            rollout=event.rollout or 0,
+            message=_described(disruption) + suffix,
+            evidence=[run.cite(event)],
         )
 
 
-def _told(mishap: Mishap) -> str:
-    event, cells = mishap.event, named("Cell", mishap.cells)
-    if mishap.kind == "retry":
+def _described(disruption: Disruption) -> str:
+    event, cells = disruption.event, named("Cell", disruption.cells)
+    if disruption.kind == "retry":
         return f"Rollout {event.rollout} was tried again, as attempt {event.attempt}."
-    if mishap.kind == "crash" or not isinstance(event, Reconfigure):
+    if disruption.kind == "crash" or not isinstance(event, Reconfigure):
         return f"{cells} dropped out."
     source = "" if event.healed_from is None else f" from cell {event.healed_from}"
-    return f"{cells} {'was' if len(mishap.cells) == 1 else 'were'} healed{source}."
+    return f"{cells} {'was' if len(disruption.cells) == 1 else 'were'} healed{source}."

@@ -3,36 +3,44 @@
 from __future__ import annotations
 
 from rlverdict.checks.metrics import (
-    baseline_rules,
-    evidence_rules,
     facts,
-    policy_rules,
-    seed_rule,
     summary,
-    value_rules,
 )
-from rlverdict.rules.rule import Check
+from rlverdict.checks.metrics.policy import MetricsPolicy
+from rlverdict.checks.metrics.rules.bound_unused import bound_unused
+from rlverdict.checks.metrics.rules.different_seed import different_seed
+from rlverdict.checks.metrics.rules.evidence_incomplete import evidence_incomplete
+from rlverdict.checks.metrics.rules.mismatch import mismatch
+from rlverdict.checks.metrics.rules.missing import missing
+from rlverdict.checks.metrics.rules.no_baseline_yet import no_baseline_yet
+from rlverdict.checks.metrics.rules.noise_unknown import noise_unknown
+from rlverdict.checks.metrics.rules.nonfinite import nonfinite
+from rlverdict.checks.metrics.rules.nothing_compared import nothing_compared
+from rlverdict.checks.metrics.rules.out_of_bounds import out_of_bounds
+from rlverdict.checks.metrics.rules.setting_unused import setting_unused
+from rlverdict.checks.metrics.rules.steps_differ import steps_differ
+from rlverdict.rules.check import Check
 
 CHECK = Check(
-    name="metrics",
+    "metrics",
     asks="Are the metrics finite, within their bounds, and like the baseline's?",
     reads=("events", "metrics"),
     reads_of_baselines=lambda policy: ("events", "metrics"),
-    uses={"metrics": True, "health": {"gap_limits"}, "baseline": True},
+    policy={"metrics": MetricsPolicy},
     prepare=facts.prepare,
-    judges=(
-        baseline_rules.mismatch,
-        value_rules.nonfinite,
-        baseline_rules.missing,
-        baseline_rules.steps_differ,
-        value_rules.out_of_bounds,
-        value_rules.bound_unused,
-        seed_rule.different_seed,
-        evidence_rules.nothing_compared,
-        evidence_rules.evidence_incomplete,
-        evidence_rules.noise_unknown,
-        evidence_rules.no_baseline_yet,
-        policy_rules.setting_unused,
+    rules=(
+        mismatch,
+        nonfinite,
+        missing,
+        steps_differ,
+        out_of_bounds,
+        bound_unused,
+        different_seed,
+        nothing_compared,
+        evidence_incomplete,
+        noise_unknown,
+        no_baseline_yet,
+        setting_unused,
     ),
     depends_on=facts.depends_on,
     describe=summary.describe,

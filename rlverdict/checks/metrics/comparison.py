@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlverdict.model.policy import Metrics
+from rlverdict.checks.metrics.policy import MetricsPolicy
 from rlverdict.trainers import names
 from rlverdict.trial.curves import Curve, Floats, Integers
 from rlverdict.trial.lazy import pl
@@ -19,7 +19,7 @@ class Slack:
     atol: float
 
     @classmethod
-    def of(cls, metric: str, policy: Metrics) -> Slack:
+    def of(cls, metric: str, policy: MetricsPolicy) -> Slack:
         own = next((own for glob, own in policy.tolerance.items() if names.matches(metric, [glob])), None)
         rtol, atol = (own.rtol, own.atol) if own else (None, None)
         return cls(policy.rtol if rtol is None else rtol, policy.atol if atol is None else atol)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from rlverdict.checks.metrics import band
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, by_step, joined, last_window
-from rlverdict.model.policy import Metrics
-from rlverdict.rules.rule import Subject
+from rlverdict.checks.metrics.policy import MetricsPolicy
+from rlverdict.model.hole import Hole
+from rlverdict.rules.check import Subject
 from rlverdict.trainers import names
 from rlverdict.trial.curves import Curve, Key
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.run import METRIC_KINDS, Run
 
 _VITAL = ("loss", "other_loss", "preference_loss", "grad_norm", "engine_gap", "reward")
@@ -43,8 +43,8 @@ class Compared:
         return self.subject.trial
 
     @property
-    def policy(self) -> Metrics:
-        return self.subject.policy.metrics
+    def policy(self) -> MetricsPolicy:
+        return self.subject.policy(MetricsPolicy)
 
     @property
     def usable_baselines(self) -> list[Run]:
@@ -60,7 +60,7 @@ class Compared:
 
     def is_vital(self, curve: Curve) -> bool:
         """Whether a value that is not finite is an error even without a baseline."""
-        return curve.role in _VITAL or curve.is_named(self.subject.policy.health.gap_limits)
+        return curve.role in _VITAL or curve.is_named(self.trial.naming.gap_limits)
 
     def is_compared(self, curve: Curve) -> bool:
         if not self.subject.baselines or curve.is_named(self.policy.exclude):
@@ -85,7 +85,9 @@ def depends_on(facts: Compared) -> list[Hole]:
         demanded = [*facts.policy.bounds, *(facts.policy.required or ())]
         return bool(curve.role) or facts.is_compared(curve) or curve.is_named(demanded)
 
-    return [hole for run in facts.runs for hole in (*run.file_holes(*METRIC_KINDS), *run.ambiguous(matters))]
+    return [
+        hole for run in facts.runs for hole in (*run.file_holes(*METRIC_KINDS), *run.ambiguous(matters), *run.doubts)
+    ]
 
 
 def prepare(subject: Subject) -> Compared:

@@ -6,10 +6,10 @@ import numpy as np
 
 from rlverdict.checks.metrics.comparison import joined, last_window, values
 from rlverdict.checks.metrics.facts import Compared, Pair
-from rlverdict.rules.outcome import Figures, Plot, Point
+from rlverdict.rules.figures import Figures, Plot, Point
 from rlverdict.trainers import names
 from rlverdict.trial.curves import NO_ROLLOUT, Curve, Floats, Integers
-from rlverdict.trial.jobs import Restart
+from rlverdict.trial.restarts import Restart
 
 _PLOTTED = (
     "reward", "evaluation", "preference_margin", "loss", "grad_norm", "entropy", "length", "truncation", "kl",
@@ -95,7 +95,7 @@ def _plot(facts: Compared, curve: Curve, pair: Pair | None, size: int) -> Plot:
     for glob, bounds in facts.policy.bounds.items():
         if curve.is_named([glob]):
             plot.limits += [limit for limit in (bounds.min, bounds.max) if limit is not None]
-    if (limit := curve.gap_limit(facts.subject.policy.health.gap_limits)) is not None:
+    if (limit := curve.gap_limit(facts.trial.naming.gap_limits)) is not None:
         plot.limits.append(limit)
     if not pair or not pair.comparison:
         return plot

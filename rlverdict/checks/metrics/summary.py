@@ -6,10 +6,10 @@ from rlverdict.checks.metrics import plots
 from rlverdict.checks.metrics.facts import Compared
 from rlverdict.model.phrases import listed
 from rlverdict.model.verdict import Difference
-from rlverdict.rules.outcome import Outcome
+from rlverdict.rules.result import CheckResult
 
 
-def describe(facts: Compared) -> Outcome:
+def describe(facts: Compared) -> CheckResult:
     differences = [
         Difference(
             metric=pair.name,
@@ -24,7 +24,7 @@ def describe(facts: Compared) -> Outcome:
         for (model, _), pair in facts.pairs.items()
         if (c := pair.comparison)
     ]
-    return Outcome(
+    return CheckResult(
         coverage={
             "metrics": len(differences),
             "points": facts.points,
@@ -59,9 +59,11 @@ def _notes(facts: Compared) -> list[str]:
         notes.append(f"Not compared, having too few steps or baselines for a band: {listed(facts.too_short, 4)}.")
     if repeating := [each.file.path for each in trial.metric_jobs.segments if each.has_repeats]:
         notes.append(
-            f"Steps are written several times in {listed(repeating, 2)}: the last value counts, or one that"
-            " is not finite."
+            f"Steps are written several times in {listed(repeating, 2)}: a value that is not finite counts, or"
+            " else the last that did not come late."
         )
+    if by_epoch := sorted({each.file.path for each in trial.metric_jobs.segments if each.counts_by_epoch}):
+        notes.append(f"Steps start again with each epoch in {listed(by_epoch, 2)}, and are counted on here.")
     if unjudged := [curve.name for curve, _ in trial.curves.ambiguous.values()]:
         notes.append(f"Not judged, as their files disagree: {listed(unjudged, 4)}.")
     return notes

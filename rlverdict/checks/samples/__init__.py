@@ -3,45 +3,58 @@
 from __future__ import annotations
 
 from rlverdict.checks.samples import (
-    arithmetic_rules,
-    data_rules,
-    engine_rules,
     facts,
-    reward_rules,
     summary,
-    text_rules,
 )
-from rlverdict.rules.rule import Check
+from rlverdict.checks.samples.policy import SamplesPolicy
+from rlverdict.checks.samples.rules.advantage_mismatch import advantage_mismatch
+from rlverdict.checks.samples.rules.bad_answers_win import bad_answers_win
+from rlverdict.checks.samples.rules.empty import empty
+from rlverdict.checks.samples.rules.engine_gap import engine_gap
+from rlverdict.checks.samples.rules.evaluation_leak import evaluation_leak
+from rlverdict.checks.samples.rules.flaky_reward import flaky_reward
+from rlverdict.checks.samples.rules.gap_outliers import gap_outliers
+from rlverdict.checks.samples.rules.identical import identical
+from rlverdict.checks.samples.rules.length_mismatch import length_mismatch
+from rlverdict.checks.samples.rules.loops import loops
+from rlverdict.checks.samples.rules.loss_mask import loss_mask
+from rlverdict.checks.samples.rules.nonfinite import nonfinite
+from rlverdict.checks.samples.rules.prompts_replayed import prompts_replayed
+from rlverdict.checks.samples.rules.prompts_skipped import prompts_skipped
+from rlverdict.checks.samples.rules.reward_follows_length import reward_follows_length
+from rlverdict.checks.samples.rules.stale_gap import stale_gap
+from rlverdict.checks.samples.rules.token_soup import token_soup
+from rlverdict.rules.check import Check
 from rlverdict.trial.run import METRIC_KINDS, SAMPLE_KINDS
 
 CHECK = Check(
-    name="samples",
+    "samples",
     asks="Are the completions sound, and do their rewards, advantages and probabilities add up?",
     reads=(*SAMPLE_KINDS, *METRIC_KINDS),
-    reads_of_baselines=lambda policy: (),
-    uses={"samples": {"max_gap"}},
+    policy={"samples": SamplesPolicy},
     prepare=facts.prepare,
-    judges=(
-        arithmetic_rules.nonfinite,
-        arithmetic_rules.length_mismatch,
-        arithmetic_rules.loss_mask,
-        arithmetic_rules.advantage_mismatch,
-        engine_rules.engine_gap,
-        engine_rules.stale_gap,
-        engine_rules.gap_outliers,
-        text_rules.token_soup,
-        text_rules.loops,
-        text_rules.empty,
-        text_rules.identical,
-        reward_rules.bad_answers_win,
-        reward_rules.flaky_reward,
-        reward_rules.reward_follows_length,
-        data_rules.evaluation_leak,
-        data_rules.prompts_replayed,
-        data_rules.prompts_skipped,
+    rules=(
+        nonfinite,
+        length_mismatch,
+        loss_mask,
+        advantage_mismatch,
+        engine_gap,
+        stale_gap,
+        gap_outliers,
+        token_soup,
+        loops,
+        empty,
+        identical,
+        bad_answers_win,
+        flaky_reward,
+        reward_follows_length,
+        evaluation_leak,
+        prompts_replayed,
+        prompts_skipped,
     ),
-    depends_on=lambda facts: facts.run.file_holes(*SAMPLE_KINDS),
+    depends_on=facts.depends_on,
     describe=summary.describe,
+    second_read=summary.second_read,
     needs=(
         "Needs a dump of the training samples. TRL: log_completions=True. verl: trainer.rollout_data_dir."
         " miles and slime: --dump-details. AReaL: rollout.dump_to_file=true. SkyRL: trainer.dump_data_batch=true."

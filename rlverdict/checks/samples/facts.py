@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rlverdict.checks.samples import marks
-from rlverdict.rules.rule import Subject
-from rlverdict.trial import jobs
+from rlverdict.checks.samples.policy import SamplesPolicy
+from rlverdict.model.hole import Hole
+from rlverdict.rules.check import Subject
+from rlverdict.trial import restarts, several
 from rlverdict.trial.lazy import pl
-from rlverdict.trial.run import Run
+from rlverdict.trial.restarts import Restart
+from rlverdict.trial.run import SAMPLE_KINDS, Run
 
 
 @dataclass
@@ -49,8 +52,8 @@ class Audit:
         return self._steps[step]
 
     @cached_property
-    def restarts(self) -> list[jobs.Restart]:
-        return jobs.merged([*self.run.restarts, *self.run.samples.restarts])
+    def restarts(self) -> list[Restart]:
+        return restarts.merged([*self.run.restarts, *self.run.samples.restarts])
 
     def _marked(self, table: pl.DataFrame) -> pl.DataFrame:
         trained = table.filter(~pl.col("eval"))
@@ -78,4 +81,14 @@ class Audit:
 
 
 def prepare(subject: Subject) -> Audit:
-    return Audit(subject.trial, subject.policy.samples.max_gap)
+    return Audit(subject.trial, subject.policy(SamplesPolicy).max_gap)
+
+
+def trained_prompts(facts: Audit) -> pl.DataFrame:
+    return facts.sums.prompts.filter(~pl.col("eval"))
+
+
+def depends_on(facts: Audit) -> list[Hole]:
+    holes = facts.run.file_holes(*SAMPLE_KINDS)
+    has_told = facts.run.doubts or facts.run.ambiguous()
+    return holes + several.in_samples(facts.run.samples) if facts.has_samples and not has_told else holes

@@ -1,4 +1,4 @@
-"""A breach at some steps, with the samples that show it. Their text is added later, by reading them again."""
+"""A finding at some steps, with the samples that show it. Their text is added later, by reading them again."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any
 
 from rlverdict.checks.samples.facts import Audit
 from rlverdict.model import limits
+from rlverdict.model.citation import Citation
+from rlverdict.model.finding import Finding, Quote
 from rlverdict.model.phrases import counted
-from rlverdict.model.verdict import Citation, Quote
-from rlverdict.rules.rule import Breach
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.sample_store import NO_STEP
 from rlverdict.trial.samples import PART, sample_name
@@ -21,9 +21,9 @@ def showing(facts: Audit, steps: pl.DataFrame, mark: str) -> pl.DataFrame:
     return facts.at(steps["step"][0]).filter(pl.col(mark).cast(pl.Boolean))
 
 
-def breach(
+def finding(
     facts: Audit, message: str, steps: pl.DataFrame, rows: pl.DataFrame, count: int, only_warns: bool = False
-) -> Breach:
+) -> Finding:
     """`rows` are the samples that show it at the first of `steps`."""
     first, last = steps["step"][0], steps["step"][-1]
     earlier = facts.steps["step"].filter(facts.steps["step"] < first)
@@ -31,7 +31,7 @@ def breach(
     evidence = [Citation(path=path, line=line) for path, line in quoted.select("path", "line").rows()]
     evidence += [Citation(path=path) for path in quoted["tokens_path"].drop_nulls()]
     names = rows.head(limits.SAMPLES_IN_FINDING).select(sample_name()).to_series()
-    return Breach(
+    return Finding.of(
         message,
         evidence,
         step=None if first == NO_STEP else first,

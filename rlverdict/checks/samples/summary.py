@@ -5,10 +5,13 @@ from __future__ import annotations
 from itertools import pairwise
 
 from rlverdict.checks.samples import quoting
-from rlverdict.checks.samples.engine_rules import gap_by_lag
 from rlverdict.checks.samples.facts import Audit
+from rlverdict.checks.samples.gaps import gap_by_lag
 from rlverdict.model.phrases import counted, listed, named
-from rlverdict.rules.outcome import Bars, Contrast, Figures, Outcome, Plot
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.figures import Bars, Contrast, Figures, Plot
+from rlverdict.rules.result import CheckResult
+from rlverdict.rules.second_read import SecondRead, with_quoted_text
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.sample_store import NO_STEP
 from rlverdict.trial.samples import POSITIONS
@@ -17,24 +20,24 @@ _POINTS, _LAGS = 400, 16
 _TURNS = {"gap_first_turn": "first", "gap_later_turns": "after a tool call"}
 
 
-def describe(facts: Audit) -> Outcome:
+def describe(facts: Audit) -> CheckResult:
     if not facts.has_samples:
-        return Outcome(coverage={"samples": 0})
+        return CheckResult(coverage={"samples": 0})
     steps = [step for step in facts.steps["step"] if step != NO_STEP]
-    outcome = Outcome(coverage={"samples": facts.total("samples"), "steps": len(steps)}, figures=_figures(facts))
+    result = CheckResult(coverage={"samples": facts.total("samples"), "steps": len(steps)}, figures=_figures(facts))
     if evaluated := facts.run.samples.evaluated:
-        outcome.notes.append(f"Kept apart, and only searched for leaks: {counted(evaluated, 'evaluation sample')}.")
+        result.notes.append(f"Kept apart, and only searched for leaks: {counted(evaluated, 'evaluation sample')}.")
     if len(steps) > 2 and len(absent := _absent(steps)):
-        outcome.notes.append(f"No sample was dumped at {named('step', absent)}, so those were not judged.")
+        result.notes.append(f"No sample was dumped at {named('step', absent)}, so those were not judged.")
     if partly := [file for scan in facts.run.scans for file in scan.files if file.left_out]:
         fields, first = sorted({name for file in partly for name in file.left_out}), min(file.path for file in partly)
-        outcome.notes.append(
+        result.notes.append(
             f"Not judged, as the shape is not that of input_ids: {listed(fields)} in {counted(len(partly), 'file')},"
             f" such as {first}."
         )
     known = {restart.place for restart in facts.run.restarts}
-    outcome.incidents = [restart.incident() for restart in facts.run.samples.restarts if restart.place not in known]
-    return outcome
+    result.incidents = [restart.incident() for restart in facts.run.samples.restarts if restart.place not in known]
+    return result
 
 
 def _absent(steps: list[int]) -> list[int]:
@@ -67,3 +70,15 @@ def _figures(facts: Audit) -> Figures:
 def _means(facts: Audit, labels: dict[str, str]) -> list[tuple[str, float]]:
     means = facts.steps.select(pl.col(name).filter(pl.col(name).is_finite()).mean() for name in labels).row(0)
     return [(label, mean) for label, mean in zip(labels.values(), means, strict=True) if mean is not None]
+
+
+def second_read(result: CheckResult, again: SecondRead) -> CheckResult:
+    """A run's first and last samples are shown only for a collapse that they do not explain.
+
+    Not while it runs, as the newest file would be read again at every poll.
+    """
+    contrasts = [contrast for contrast in result.figures.contrasts if contrast.rule]
+    has_collapsed = any(catalogue().rules[finding.rule].shows == "collapse" for finding in again.findings)
+    if contrasts or again.is_live or not has_collapsed:
+        result = result.model_copy(update={"figures": result.figures.model_copy(update={"contrasts": contrasts})})
+    return with_quoted_text(result, again)

@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.versions import facts, record_rules, run_rules
-from rlverdict.rules.rule import Check
+from rlverdict.checks.versions import facts
+from rlverdict.checks.versions.policy import VersionsPolicy
+from rlverdict.checks.versions.rules.frozen import frozen
+from rlverdict.checks.versions.rules.inconsistent import inconsistent
+from rlverdict.checks.versions.rules.legacy_dump import legacy_dump
+from rlverdict.checks.versions.rules.limit_unused import limit_unused
+from rlverdict.checks.versions.rules.missing import missing
+from rlverdict.checks.versions.rules.placeholder import placeholder
+from rlverdict.checks.versions.rules.regressed import regressed
+from rlverdict.checks.versions.rules.reset import reset
+from rlverdict.checks.versions.rules.span_exceeded import span_exceeded
+from rlverdict.checks.versions.rules.too_stale import too_stale
+from rlverdict.rules.check import Check
 
 CHECK = Check(
-    name="versions",
+    "versions",
     asks="Which weights generated each sample, and were they fresh?",
     reads=("trajectories", "rollout", "rollout_data", "events", "metrics", "config"),
-    reads_of_baselines=lambda policy: (),
-    uses={"versions": {"max_span", "max_staleness", "default_version", "frozen_after"}},
+    policy={"versions": VersionsPolicy},
     prepare=facts.prepare,
-    judges=(
-        record_rules.placeholder,
-        record_rules.regressed,
-        record_rules.inconsistent,
-        record_rules.span_exceeded,
-        run_rules.too_stale,
-        run_rules.frozen,
-        run_rules.reset,
-        record_rules.legacy_dump,
-        record_rules.missing,
-        run_rules.limit_unused,
+    rules=(
+        placeholder,
+        regressed,
+        inconsistent,
+        span_exceeded,
+        too_stale,
+        frozen,
+        reset,
+        legacy_dump,
+        missing,
+        limit_unused,
     ),
     depends_on=facts.depends_on,
     describe=facts.describe,

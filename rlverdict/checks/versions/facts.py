@@ -7,14 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
+from rlverdict.checks.versions.policy import VersionsPolicy
 from rlverdict.model import limits
+from rlverdict.model.citation import Citation
+from rlverdict.model.finding import Finding
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import counted
-from rlverdict.model.policy import Versions
-from rlverdict.model.verdict import Citation
-from rlverdict.rules.outcome import Figures, Outcome, Spans
-from rlverdict.rules.rule import Breach, Subject
+from rlverdict.rules.check import Subject
+from rlverdict.rules.figures import Figures, Spans
+from rlverdict.rules.result import CheckResult
 from rlverdict.trial.curves import Curve
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.run import METRIC_KINDS, Run
 from rlverdict.trial.samples import as_parquet
@@ -30,7 +32,7 @@ _CITED_FROM = 10_000  # samples; many may share a name or a file
 @dataclass
 class Versioned:
     run: Run
-    policy: Versions
+    policy: VersionsPolicy
 
     @property
     def has_files(self) -> bool:
@@ -96,11 +98,11 @@ def count(rows: pl.LazyFrame, with_a: str = "path") -> int:
 
 
 def prepare(subject: Subject) -> Versioned:
-    return Versioned(subject.trial, subject.policy.versions)
+    return Versioned(subject.trial, subject.policy(VersionsPolicy))
 
 
-def of_samples(rows: pl.LazyFrame, what: str, only_warns: bool = False) -> list[Breach]:
-    """One breach for all these samples. `what` is formatted with the first one's row."""
+def of_samples(rows: pl.LazyFrame, what: str, only_warns: bool = False) -> list[Finding]:
+    """One finding for all these samples. `what` is formatted with the first one's row."""
     if not (total := count(rows)):
         return []
     earliest = rows.with_row_index("place").bottom_k(_CITED_FROM, by=_ORDER).sort(_ORDER, nulls_last=True).collect()
@@ -113,7 +115,7 @@ def of_samples(rows: pl.LazyFrame, what: str, only_warns: bool = False) -> list[
     if total > 1:
         message += f" The same goes for {counted(total - 1, 'other sample')}."
     cited = earliest.select("path", "line").unique(maintain_order=True).head(limits.CITATIONS)
-    breach = Breach(
+    finding = Finding.of(
         message,
         [Citation(path=path, line=line) for path, line in cited.iter_rows()],
         step=first["step"],
@@ -123,7 +125,7 @@ def of_samples(rows: pl.LazyFrame, what: str, only_warns: bool = False) -> list[
         samples=[*indices, *labels],
         only_warns=only_warns,
     )
-    return [breach]
+    return [finding]
 
 
 def _smallest(names: pl.LazyFrame, most: int) -> pl.Series:
@@ -137,23 +139,23 @@ def depends_on(facts: Versioned) -> list[Hole]:
     return holes
 
 
-def describe(facts: Versioned) -> Outcome:
-    outcome = Outcome(coverage={"samples": 0, "cross_version_samples": 0, "tokens": 0})
+def describe(facts: Versioned) -> CheckResult:
+    result = CheckResult(coverage={"samples": 0, "cross_version_samples": 0, "tokens": 0})
     if not facts.has_files:
-        return outcome
+        return result
     samples = facts.samples.filter(pl.col("newest").is_not_null())
     sums = samples.select(pl.len(), pl.col("tokens", "defaulted", "eval").sum()).collect()
     total, tokens, defaulted, evaluated = sums.row(0)
     crossing = count(facts.known.filter(pl.col("oldest") < pl.col("newest")))
-    outcome.coverage = {"samples": total, "cross_version_samples": crossing, "tokens": tokens}
+    result.coverage = {"samples": total, "cross_version_samples": crossing, "tokens": tokens}
     if defaulted:
-        outcome.notes.append(f"Given the default version, which proves nothing: {counted(defaulted, 'sample')}.")
+        result.notes.append(f"Given the default version, which proves nothing: {counted(defaulted, 'sample')}.")
     if evaluated:
-        outcome.notes.append(
+        result.notes.append(
             f"Checked one by one, but kept apart from training: {counted(evaluated, 'evaluation sample')}."
         )
-    outcome.figures = Figures(spans=_spans(facts.measured))
-    return outcome
+    result.figures = Figures(spans=_spans(facts.measured))
+    return result
 
 
 def _spans(samples: pl.LazyFrame) -> list[Spans]:
@@ -171,3 +173,13 @@ def _spans(samples: pl.LazyFrame) -> list[Spans]:
             table = spans.agg(pl.col("place").min(), pl.col("oldest").min(), pl.col("newest").max())
             found.append(Spans(axis=axis, rows=table.sort("place").drop("bucket").rows()))
     return found
+
+
+def spanned(facts: Versioned) -> pl.LazyFrame | None:
+    """The samples whose span was logged, if there are any."""
+    rows = facts.known.filter(pl.col("oldest").is_not_null(), ~pl.col("defaulted")) if facts.has_files else None
+    return rows if rows is not None and count(rows) else None
+
+
+def can_show_staleness(facts: Versioned) -> bool:
+    return (facts.has_files and len(facts.rollouts) > 0) or bool(facts.staleness)

@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.weights import comparison_rule, engine_rules, evidence_rules, facts, replica_rules, trainer_rules
-from rlverdict.rules.rule import Check
+from rlverdict.checks.weights import facts
+from rlverdict.checks.weights.policy import WeightsPolicy
+from rlverdict.checks.weights.rules.baseline_incomplete import baseline_incomplete
+from rlverdict.checks.weights.rules.baseline_mismatch import baseline_mismatch
+from rlverdict.checks.weights.rules.engine_differs import engine_differs
+from rlverdict.checks.weights.rules.engine_frozen import engine_frozen
+from rlverdict.checks.weights.rules.engine_mismatch import engine_mismatch
+from rlverdict.checks.weights.rules.engines_vanished import engines_vanished
+from rlverdict.checks.weights.rules.evidence_incomplete import evidence_incomplete
+from rlverdict.checks.weights.rules.frozen import frozen
+from rlverdict.checks.weights.rules.replica_mismatch import replica_mismatch
+from rlverdict.checks.weights.rules.resume_mismatch import resume_mismatch
+from rlverdict.rules.check import Check
 
 CHECK = Check(
-    name="weights",
+    "weights",
     asks="Do the weights move, agree between replicas, reach the engines and survive a resume?",
     reads=("events",),
-    reads_of_baselines=lambda policy: ("events",) if policy.weights.match_baseline else (),
-    uses={"weights": True},
+    reads_of_baselines=lambda policy: ("events",) if policy.match_baseline else (),
+    policy={"weights": WeightsPolicy},
     prepare=facts.prepare,
-    judges=(
-        trainer_rules.resume_mismatch,
-        replica_rules.replica_mismatch,
-        trainer_rules.frozen,
-        engine_rules.engine_mismatch,
-        engine_rules.engine_frozen,
-        comparison_rule.engine_differs,
-        engine_rules.engines_vanished,
-        engine_rules.baseline_mismatch,
-        evidence_rules.evidence_incomplete,
-        evidence_rules.baseline_incomplete,
+    rules=(
+        resume_mismatch,
+        replica_mismatch,
+        frozen,
+        engine_mismatch,
+        engine_frozen,
+        engine_differs,
+        engines_vanished,
+        baseline_mismatch,
+        evidence_incomplete,
+        baseline_incomplete,
     ),
     depends_on=facts.depends_on,
     describe=facts.describe,

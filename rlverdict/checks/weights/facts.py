@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rlverdict.rules.outcome import Outcome
-from rlverdict.rules.rule import Subject
+from rlverdict.checks.weights.policy import WeightsPolicy
+from rlverdict.model.hole import Hole
+from rlverdict.rules.check import Subject
+from rlverdict.rules.result import CheckResult
 from rlverdict.trial.checksums import Weights, weights_of
 from rlverdict.trial.events import EngineComparison
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.resumes import Resume, resumes
 from rlverdict.trial.run import Run
 
@@ -29,7 +30,7 @@ def prepare(subject: Subject) -> Checksums:
     def models(run: Run) -> list[Weights]:
         return [weights_of(log, run.problems("events"), run.naming) for log in run.logs]
 
-    baselines = subject.baselines if subject.policy.weights.match_baseline else ()
+    baselines = subject.baselines if subject.policy(WeightsPolicy).match_baseline else ()
     return Checksums(
         subject, models(subject.trial), [(run, models(run)) for run in baselines], list(resumes(subject.trial))
     )
@@ -40,7 +41,7 @@ def depends_on(checksums: Checksums) -> list[Hole]:
     return [hole for run in runs for hole in run.file_holes("events")]
 
 
-def describe(checksums: Checksums) -> Outcome:
+def describe(checksums: Checksums) -> CheckResult:
     models = checksums.models
     notes = [
         f"The resume at rollout {resume.start.rollout} is not compared: no earlier job of the same layout"
@@ -55,4 +56,4 @@ def describe(checksums: Checksums) -> Outcome:
         "rollouts": sum(len(m.replicas or m.parameters) for m in models),
         "syncs": sum(len(m.syncs) for m in models),
     }
-    return Outcome(coverage=coverage, notes=notes)
+    return CheckResult(coverage=coverage, notes=notes)

@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.witness import advantage_rules, count_rule, evidence_rules, facts, sample_rules
-from rlverdict.rules.rule import Check
+from rlverdict.checks.witness import facts
+from rlverdict.checks.witness.policy import WitnessPolicy
+from rlverdict.checks.witness.rules.evidence_incomplete import evidence_incomplete
+from rlverdict.checks.witness.rules.malformed_advantages import malformed_advantages
+from rlverdict.checks.witness.rules.nonfinite_advantage import nonfinite_advantage
+from rlverdict.checks.witness.rules.recorder_failed import recorder_failed
+from rlverdict.checks.witness.rules.sample_lost import sample_lost
+from rlverdict.checks.witness.rules.sample_miscounted import sample_miscounted
+from rlverdict.checks.witness.rules.sample_repeated import sample_repeated
+from rlverdict.checks.witness.rules.snapshot_missing import snapshot_missing
+from rlverdict.checks.witness.rules.unexpected_sample import unexpected_sample
+from rlverdict.rules.check import Check
 
 CHECK = Check(
-    name="witness",
+    "witness",
     asks="Did each sample's gradient reach every replica, as often as planned, and no other sample's?",
     reads=("events", "rollout_data"),
-    reads_of_baselines=lambda policy: (),
-    uses={"witness": True},
+    policy={"witness": WitnessPolicy},
     prepare=facts.prepare,
-    judges=(
-        count_rule.sample_miscounted,
-        sample_rules.sample_lost,
-        sample_rules.unexpected_sample,
-        evidence_rules.snapshot_missing,
-        advantage_rules.malformed_advantages,
-        advantage_rules.nonfinite_advantage,
-        evidence_rules.evidence_incomplete,
-        evidence_rules.recorder_failed,
-        sample_rules.sample_repeated,
+    rules=(
+        sample_miscounted,
+        sample_lost,
+        unexpected_sample,
+        snapshot_missing,
+        malformed_advantages,
+        nonfinite_advantage,
+        evidence_incomplete,
+        recorder_failed,
+        sample_repeated,
     ),
     depends_on=facts.depends_on,
     describe=facts.describe,

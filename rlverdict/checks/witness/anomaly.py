@@ -10,8 +10,8 @@ from typing import Literal
 from pyroaring import BitMap
 
 from rlverdict.checks.witness.ledger import Ledger
+from rlverdict.model.hole import Hole
 from rlverdict.trial.events import Event, Snapshot
-from rlverdict.trial.holes import Hole
 
 Fault = Literal["lost", "masked", "zero-advantage", "discarded", "never-allocated"]
 ABSENCES: tuple[Fault, ...] = ("lost", "masked")

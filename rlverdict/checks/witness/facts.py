@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from rlverdict.checks.witness.anomaly import Anomaly
+from rlverdict.checks.witness.policy import WitnessPolicy
 from rlverdict.checks.witness.replay import Context, Replay, replay
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import counted
-from rlverdict.rules.outcome import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Outcome
-from rlverdict.rules.rule import Subject
+from rlverdict.rules.check import Subject
+from rlverdict.rules.figures import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid
+from rlverdict.rules.result import CheckResult
 from rlverdict.trial.events import JobStart
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.logged_metrics import gradient_norms
 from rlverdict.trial.run import Run
@@ -35,7 +37,9 @@ def prepare(subject: Subject) -> Traces:
     for log in run.logs:
         if found := witnessed(log, run.problems("events")):
             result = replay(
-                found, tables, Context(subject.policy.witness, untrained, gradient_norms(log, run.naming), run.is_live)
+                found,
+                tables,
+                Context(subject.policy(WitnessPolicy), untrained, gradient_norms(log, run.naming), run.is_live),
             )
             result.anomalies = [_with_unread_dumps(anomaly, result, run) for anomaly in result.anomalies]
             traces.replays.append(result)
@@ -64,11 +68,11 @@ def _with_unread_dumps(anomaly: Anomaly, result: Replay, run: Run) -> Anomaly:
     return replace(anomaly, excused_by=[*anomaly.excused_by, *unread])
 
 
-def describe(traces: Traces) -> Outcome:
+def describe(traces: Traces) -> CheckResult:
     replays = traces.replays
     excused = sum((each.excused for each in replays), Counter[str]())
     notes = dict.fromkeys(start.note for log in traces.run.logs for start in log.of(JobStart))
-    return Outcome(
+    return CheckResult(
         coverage={"rollouts": sum(r.rollouts for r in replays), "samples": sum(r.samples for r in replays)},
         notes=[
             *(f"Excused: {counted(count, 'sample')} {why}." for why, count in excused.items()),
@@ -98,3 +102,7 @@ def _grid(result: Replay) -> Grid:
             else:
                 rows[cell] += PASSED
     return Grid(model=log.model, rollouts=[records.rollout.number for records in rollouts], cells=rows)
+
+
+def advantages(traces: Traces) -> int:
+    return sum(len(records.attempts[-1].advantages) for each in traces.replays for records in each.witnessed.rollouts)

@@ -12,11 +12,11 @@ from pyroaring import BitMap
 
 from rlverdict.checks.witness.anomaly import ABSENCES, Anomaly, Fault, Shown, anomalies
 from rlverdict.checks.witness.ledger import Ledger, ids_of, samples_of
+from rlverdict.checks.witness.policy import WitnessPolicy
+from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import counted, named
-from rlverdict.model.policy import Witness
 from rlverdict.trial.event_log import Rollout, Tables
 from rlverdict.trial.events import HAS_TOKEN, NONFINITE, NONZERO, Advantages, Allocation, Count, JobStart
-from rlverdict.trial.holes import Hole
 from rlverdict.trial.loss_terms import LossTerms
 from rlverdict.trial.witness_records import Attempt, Records, Witnessed
 
@@ -39,7 +39,7 @@ class Replay:
 class Context:
     """What the rest of the trial says about a log's samples."""
 
-    policy: Witness
+    policy: WitnessPolicy
     untrained: Mapping[int, set[int]]  # by rollout: the samples that rollout_data shows to have no loss
     gradient_norms: Mapping[int, list[float]]
     is_live: bool = False

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from rlverdict.formats.metrics.rows import STEP_COLUMNS, Rows, numbers, step_number
+from rlverdict.formats.metrics.rows import RUN_COLUMNS, STEP_COLUMNS, Rows, numbers, step_number, with_label
 from rlverdict.formats.reading import Reading
 from rlverdict.model.errors import UnreadableError
 from rlverdict.trial.scan import MetricFile
@@ -40,6 +40,8 @@ class JsonRows(Rows):
         key = step_key(row)
         names, values = numbers(row)
         if key is not None:
+            if names and (labels := _run_keys(tuple(row))):
+                names, values = with_label(names, values, map(row.get, labels))
             self.add(step_number(row[key]), line, names, values)
         elif names:
             self._without_step.setdefault(names, line)
@@ -67,6 +69,11 @@ def _step_keys(keys: tuple[str, ...]) -> list[str]:
     spelled = {key: key.strip().lower() for key in keys}
     found = [key for key in keys if spelled[key] in STEP_COLUMNS]
     return sorted(found, key=lambda key: (STEP_COLUMNS.index(spelled[key]), key != spelled[key]))
+
+
+@lru_cache(maxsize=256)
+def _run_keys(keys: tuple[str, ...]) -> list[str]:
+    return sorted(key for key in keys if key.strip().lower() in RUN_COLUMNS)
 
 
 def flattened(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:

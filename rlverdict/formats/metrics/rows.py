@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import math
 import re
+import zlib
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rlverdict.formats.metrics.own_steps import on_own_axis
 from rlverdict.model.errors import UnreadableError
 from rlverdict.model.text import shorten
 from rlverdict.trainers.names import key as name_key
-from rlverdict.trial.scan import Block, MetricFile
+from rlverdict.trial.scan import RUN_LABEL, Block, MetricFile
 
 STEP_COLUMNS = (  # in order of preference
     "step", "global_step", "_step", "train/global_step", "training/global_step", "trainer/global_step", "train/step",
     "rollout/step", "eval/step", "global_steps", "train_step", "training_step", "current_steps", "iteration", "iter",
 )  # fmt: skip
+# Columns by which a table of several runs tells them apart.
+RUN_COLUMNS = frozenset((
+    "seed", "run", "run_id", "run_name", "trial", "trial_id", "experiment", "exp", "exp_name", "experiment_name",
+    "variant", "method", "algo", "algorithm", "model", "model_name", "config", "condition", "arm", "fold",
+))  # fmt: skip
 _NONFINITE = {"nan": math.nan, "null": math.nan, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
 ROUNDED_ZERO = re.compile(r"0\.00+(?![\deE])")  # printed to fixed decimals, so it may be any small value
 _CLOCKS = ("_timestamp", "timestamp", "ts", "time")
@@ -57,6 +63,14 @@ def _number(value: object) -> float | None:
         return float(value)
     except OverflowError:
         return math.inf if value > 0 else -math.inf
+
+
+def with_label(
+    names: tuple[str, ...], values: array[float], cells: Iterable[object]
+) -> tuple[tuple[str, ...], array[float]]:
+    """With a number for what the row has in its columns of RUN_COLUMNS."""
+    label = zlib.crc32(repr(list(cells)).encode(errors="replace"))
+    return (*names, RUN_LABEL), values + array("d", [label])
 
 
 def step_number(value: object) -> int:

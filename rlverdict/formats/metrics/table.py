@@ -12,7 +12,7 @@ from itertools import islice
 from rlverdict.formats import text
 from rlverdict.formats.metrics import signs
 from rlverdict.formats.metrics.cell_numbers import CellNumbers
-from rlverdict.formats.metrics.rows import ROUNDED_ZERO, STEP_COLUMNS, Rows, step_number
+from rlverdict.formats.metrics.rows import ROUNDED_ZERO, RUN_COLUMNS, STEP_COLUMNS, Rows, step_number, with_label
 from rlverdict.formats.reading import Reading
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
@@ -96,6 +96,7 @@ class _Table:
         keys = [key(name) for name in header]
         self._step = next(keys.index(name) for name in STEP_COLUMNS if name in keys)
         self._header, self._long_form = tuple(header), _long_form(header)
+        self._labels = [place for place, name in enumerate(keys) if name in RUN_COLUMNS]
         plain = '"' not in source if separator == "," else "," not in source
         cells = () if plain else (c for _, row in _records(source, separator, header_line) for c in row)
         self._numbers = CellNumbers(cells, separator)
@@ -125,6 +126,8 @@ class _Table:
         self._numeric.update(names)
         if self._long_form and self._long_form[1] in names and self._long_form[0] < len(cells):
             names, values = (cells[self._long_form[0]].strip(),), array("d", [values[names.index(self._long_form[1])]])
+        if self._labels:
+            names, values = with_label(names, values, (cells[place : place + 1] for place in self._labels))
         self.rows.add(step_number(step if number is None else number), line, names, values)
         self._last = line
         if len(cells) < len(header):

@@ -11,8 +11,9 @@ from xxhash import xxh3_64_intdigest
 
 from rlverdict.formats.samples import text_statistics, token_statistics
 from rlverdict.formats.samples.sample import Array, Origin, Sample
+from rlverdict.model import layout
 from rlverdict.model.text import abridged
-from rlverdict.trial import layout, samples
+from rlverdict.trial import samples
 from rlverdict.trial.scan import Excerpt, Scan
 
 _ROWS_IN_A_TABLE = 4096

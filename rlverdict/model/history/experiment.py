@@ -20,7 +20,7 @@ class Changed(msgspec.Struct, frozen=True):
     after: Value
 
 
-class Story(msgspec.Struct, frozen=True):
+class Overview(msgspec.Struct, frozen=True):
     first_bad: str | None = None  # starts the latest unbroken stretch of failures
     last_good: str | None = None  # the last pass before it
     passes_again: str | None = None  # the first pass after that stretch
@@ -32,7 +32,7 @@ def in_order(trials: Iterable[Summary]) -> list[Summary]:
     return sorted(trials, key=lambda trial: (trial.time, natural(trial.name)))
 
 
-def story_of(trials: list[Summary], identity: Callable[[str], Identity | None]) -> Story:
+def overview_of(trials: list[Summary], identity: Callable[[str], Identity | None]) -> Overview:
     """`trials` are in order. One that is inconclusive or running neither begins nor ends a stretch."""
     decided = [trial for trial in trials if trial.status in ("pass", "fail")]
     drifting = drifts([trial for trial in decided if trial.status == "pass"])
@@ -43,8 +43,8 @@ def story_of(trials: list[Summary], identity: Callable[[str], Identity | None]) 
     while start and decided[start - 1].status == "fail":
         start -= 1
     if start == end:
-        return Story(drifts=drifting)
+        return Overview(drifts=drifting)
     bad, good = decided[start].name, decided[start - 1].name if start else None
     before, after = (identity(good), identity(bad)) if good else (None, None)
     found = [Changed(each.key, each.before, each.after) for each in changes(before, after)] if before and after else []
-    return Story(bad, good, decided[end].name if decided[end:] else None, found, drifting)
+    return Overview(bad, good, decided[end].name if decided[end:] else None, found, drifting)

@@ -10,7 +10,7 @@ from rlverdict.model.verdict import Verdict
 _WARNINGS = 3
 
 
-class Curve(msgspec.Struct, frozen=True):
+class Sparkline(msgspec.Struct, frozen=True):
     metric: str
     role: str
     points: list[float | None]
@@ -27,7 +27,8 @@ class Summary(msgspec.Struct, frozen=True):
     warnings: list[str]  # the first few rules
     warning_count: int
     commit: str | None
-    curves: list[Curve]
+    curves: list[Sparkline]
+    first_warning: str = ""
 
     @classmethod
     def of(cls, name: str, verdict: Verdict) -> Summary:
@@ -45,5 +46,6 @@ class Summary(msgspec.Struct, frozen=True):
             list(dict.fromkeys(finding.rule for finding in verdict.warnings))[:_WARNINGS],
             len(verdict.warnings),
             commit,
-            [Curve(each.metric, each.role, each.points, each.level, each.last_step) for each in verdict.trends],
+            [Sparkline(each.metric, each.role, each.points, each.level, each.last_step) for each in verdict.trends],
+            shorten(verdict.warnings[0].message, 400) if verdict.warnings else "",
         )

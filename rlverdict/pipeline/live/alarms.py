@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from rlverdict.client.notification import Event
+from rlverdict.model.finding import Finding
 from rlverdict.model.phrases import counted
-from rlverdict.model.verdict import Finding, Verdict
+from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.publish.announcing import payload
-from rlverdict.rules.registry import RULES
+from rlverdict.rules.catalogue import catalogue
 
 FAILED, STALLED = "rlverdict.live.fail", "rlverdict.live.stalled"
 
@@ -28,7 +29,7 @@ def of_silence(trial: str, modified: float, seconds: float, out: str, root: str 
 
 def identity(finding: Finding, verdict: Verdict) -> str:
     """What stays the same from poll to poll. Where a collapse began, and which of its signs leads, may not."""
-    rule, restarts = RULES[finding.rule], [each for each in verdict.incidents if each.kind == "restart"]
+    rule, restarts = catalogue().rules[finding.rule], [each for each in verdict.incidents if each.kind == "restart"]
     job = sum(restart.rollout <= (finding.step or 0) for restart in restarts)
     fault = rule.shows or rule.name if rule.live == "once it lasts" else f"{rule.name} at {finding.step}"
     return f"{fault} of {finding.model} in job {job}"

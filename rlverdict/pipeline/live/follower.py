@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -12,13 +11,12 @@ from rlverdict.formats import candidates, registry, text
 from rlverdict.formats.reading import Reading
 from rlverdict.model import limits
 from rlverdict.model.errors import InputsChangedError, RlverdictError, UnreadableError
-from rlverdict.pipeline import work
+from rlverdict.pipeline import read
 from rlverdict.pipeline.live.growing import GrowingFile
 from rlverdict.pipeline.plan.inputs import Inputs, Unit
 from rlverdict.store import ANY_VERSION, Blob, Entry, store_for
 from rlverdict.trial.scan import Kind, Problem, Scan
 
-_OF_LINES = re.compile(r"\.(jsonl|csv|tsv)$|/[0-9a-f]{32}/metrics/")
 _FILES_AT_ONCE = 512
 _WRITING_SECONDS = 300  # a file that cannot be read is pending until others have been written this much later
 
@@ -120,7 +118,7 @@ class Follower:
 def _is_for_good(problem: Problem, scan: Scan) -> bool:
     """Only whole lines are read, so writing on will not mend a bad one among good ones."""
     has_good_lines = bool(scan.metric_files or scan.samples)
-    return problem.crashed or (has_good_lines and problem.line is not None and bool(_OF_LINES.search(problem.path)))
+    return problem.crashed or (has_good_lines and problem.line is not None and registry.is_of_lines(problem.path))
 
 
 def _growing_formats(unit: Unit, entries: list[Entry]) -> dict[Entry, registry.Format]:
@@ -156,16 +154,16 @@ def _scan(unit: Unit, entries: list[Entry]) -> Scan:
 
     def open_each(wanted: Iterable[Entry]) -> Iterator[Blob]:
         wanted = list(wanted)
-        pinned = [entry.head(entry.size) if _OF_LINES.search(entry.path) else entry for entry in wanted]
+        pinned = [entry.head(entry.size) if registry.is_of_lines(entry.path) else entry for entry in wanted]
         for entry, blob in zip(wanted, _open(unit.folder, pinned), strict=True):
-            is_whole_file = entry.version != ANY_VERSION and _OF_LINES.search(entry.path)
+            is_whole_file = entry.version != ANY_VERSION and registry.is_of_lines(entry.path)
             yield replace(blob, chunks=_without_open_line(blob.chunks)) if is_whole_file else blob
 
     whole = Unit(unit.kind, unit.folder, tuple(entries), unit.is_named)
     try:
-        return work.scan(whole, open_each)
+        return read.scan(whole, open_each)
     except Exception as error:  # a failing store is raised again
-        return work.failed_scan(whole, error)
+        return read.failed_scan(whole, error)
 
 
 def _without_open_line(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -11,12 +10,12 @@ import msgspec
 
 from rlverdict.formats.candidates import is_candidate
 from rlverdict.formats.globs import pattern
-from rlverdict.formats.registry import kind_within, usual_globs
+from rlverdict.formats.registry import beside_the_point, kind_within, usual_globs
 from rlverdict.model import limits
 from rlverdict.model.errors import UsageError
 from rlverdict.model.phrases import counted
 from rlverdict.model.policy import Paths
-from rlverdict.pipeline.plan import discovery
+from rlverdict.pipeline.plan import nested
 from rlverdict.pipeline.plan.outputs import without_outputs
 from rlverdict.pipeline.plan.version import code_digest
 from rlverdict.store import Entry, locations
@@ -24,8 +23,6 @@ from rlverdict.store.digest import digest
 from rlverdict.store.view import View
 from rlverdict.trial.scan import KINDS, Kind
 
-# Trackers leave such links behind wherever a run is copied, and a model's weights are never read.
-_NO_EVIDENCE = re.compile(r"(^|/)(latest-run|debug[-\w]*\.log|lost\+found)$|\.(safetensors|bin|model|py|sock|yaml)$")
 _OF_BASELINES = ("events", "metrics", "config", "settings", "other")
 _SMALL_BYTES = 4 * limits.MIB  # such files share a task, so that a small trial's graph can be read
 _A_TASK_EACH = 64  # up to this many larger files of a kind
@@ -93,7 +90,7 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
     aside = [(entry.path, entry.foreign) for entry in entries if entry.foreign]
     entries = without_outputs([entry for entry in entries if not entry.foreign])
     if folder == url and paths == Paths():
-        for inner in discovery.other_trials(url, entries):
+        for inner in nested.other_trials(url, entries):
             aside.append((inner, "it is a trial of its own"))
             entries = [entry for entry in entries if not entry.path.startswith(f"{inner}/")]
     files: dict[Kind, list[Entry]] = {"metrics": entries} if folder != url else _by_kind(entries, paths, baseline)
@@ -127,7 +124,7 @@ def _by_kind(entries: list[Entry], paths: Paths, baseline: bool) -> dict[Kind, l
 
 def _kind_behind(path: str, paths: Paths) -> Kind | None:
     """What a link that leads nowhere, or a folder that cannot be listed, may have held."""
-    if _NO_EVIDENCE.search(path):
+    if beside_the_point(path):
         return None
     for kind in KINDS:
         for glob in getattr(paths, kind, None) or ():

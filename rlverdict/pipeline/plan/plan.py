@@ -8,9 +8,12 @@ from typing import Literal
 import msgspec
 
 from rlverdict.checks.metrics.band import MIN_BASELINES
+from rlverdict.checks.metrics.policy import MetricsPolicy
+from rlverdict.checks.samples.policy import SamplesPolicy
+from rlverdict.checks.versions.policy import VersionsPolicy
 from rlverdict.client import requests
 from rlverdict.model.errors import UsageError
-from rlverdict.model.policy import LATEST_PASSING, RECENT_PASSING, Policy
+from rlverdict.model.policy import LATEST_PASSING, RECENT_PASSING, Policy, follows_earlier_trials
 from rlverdict.model.verdict import Trial
 from rlverdict.pipeline.plan import outputs, policy_file
 from rlverdict.pipeline.plan.clock import time_of
@@ -18,6 +21,7 @@ from rlverdict.pipeline.plan.inputs import Inputs, Unit, listing, pin
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import earlier_passing, stored_verdict
 from rlverdict.pipeline.plan.version import code_digest
+from rlverdict.rules.catalogue import catalogue
 from rlverdict.store import locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
@@ -38,11 +42,16 @@ class Plan(msgspec.Struct, frozen=True):
     @property
     def fingerprint(self) -> str:
         runs = [(run.url, run.fingerprint) for run in (self.trial, *self.baselines)]
-        return digest(code_digest(), runs, self.policy.model_dump_json())
+        return digest(code_digest(), catalogue().code, runs, self.policy.model_dump_json())
 
     def evidence(self, passed_over: Collection[tuple[str, str]]) -> object:
         """What must stay the same during a check: all but the files, by folder and path, that were no evidence."""
         return [(run.url, run.pins(passed_over)) for run in (self.trial, *self.baselines)], self.policy
+
+    @property
+    def runs(self) -> list[tuple[str | None, Inputs]]:
+        """The trial under None, and each baseline under its URL."""
+        return [(None, self.trial), *((run.url, run) for run in self.baselines)]
 
     @property
     def units(self) -> list[Unit]:
@@ -73,12 +82,12 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     if denied:
         aside = (denied, "access to it is denied, so if it exists, that policy was not applied")
         trial = msgspec.structs.replace(trial, left_aside=(*trial.left_aside, aside))
-    owed = [] if request.out else requests.owed(folder, (entry.path for entry in entries), view)
+    asked = [] if request.out else requests.unanswered(folder, (entry.path for entry in entries), view)
     # The operator's own policy may point anywhere. One that anyone could have uploaded may not.
     root, policy_folder = None if request.policy else request.root, locations.parent(policy_url or "/") or "/"
-    urls = list(request.baselines) or _kept_baselines(request, out, owed, view)
-    answers = requests.answered_by(owed, tuple(urls))
-    time = time_of(trial, view) if policy.follows_earlier_trials else trial.modified
+    urls = list(request.baselines) or _kept_baselines(request, out, asked, view)
+    answers = requests.answered_by(asked, tuple(urls))
+    time = time_of(trial, view) if follows_earlier_trials(policy.baseline) else trial.modified
     origin: Literal["argument", "policy"] = "argument" if urls else "policy"
     for reference in policy.baseline if with_baselines and not urls else ():
         if reference in (LATEST_PASSING, RECENT_PASSING):
@@ -91,7 +100,8 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     for run in (trial, *baselines) if request.out else ():
         if run.url == run.folder:
             outputs.refuse_overlap(out, run.url, run.paths)
-    tokenizer = policy.versions.tokenizer if trial.of("trajectories") and policy.samples.quote else None
+    has_text = trial.of("trajectories") and policy.section(SamplesPolicy).quote
+    tokenizer = policy.section(VersionsPolicy).tokenizer if has_text else None
     if tokenizer:
         tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
     return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out, answers, time)
@@ -101,7 +111,9 @@ def _earlier(reference: str, passing: list[str], policy: Policy) -> list[str]:
     """Until there are enough for a band, a trial is judged alone; or none could ever pass, and become a baseline."""
     if reference == LATEST_PASSING:
         return passing[:1]
-    is_enough = policy.metrics.mode != "band" or len(passing) >= MIN_BASELINES or policy.baseline != [reference]
+    is_enough = (
+        policy.section(MetricsPolicy).mode != "band" or len(passing) >= MIN_BASELINES or policy.baseline != [reference]
+    )
     return passing[: policy.recent] if is_enough else []
 
 
@@ -116,9 +128,9 @@ def find_tokenizer(reference: str, folder: str, view: View, root: str | None = N
     return reference
 
 
-def _kept_baselines(request: Request, out: str, owed: list[requests.Owed], view: View) -> list[str]:
+def _kept_baselines(request: Request, out: str, asked: list[requests.StoredRequest], view: View) -> list[str]:
     """A sweep must not turn a fail against an event's baseline into a pass against none."""
-    for each in reversed(owed) if request.keep_baselines else ():
+    for each in reversed(asked) if request.keep_baselines else ():
         if each.baselines:
             return [_asked_for(url, each, request.root, view) for url in each.baselines]
     before = stored_verdict(locations.join(out, "verdict.json"), view) if request.keep_baselines else None
@@ -129,11 +141,11 @@ def _kept_baselines(request: Request, out: str, owed: list[requests.Owed], view:
     ]
 
 
-def _asked_for(baseline: str, owed: requests.Owed, root: str | None, view: View) -> str:
-    _confine(f"baseline that {owed.url} asks for,", baseline, root)
+def _asked_for(baseline: str, asked: requests.StoredRequest, root: str | None, view: View) -> str:
+    _confine(f"baseline that {asked.url} asks for,", baseline, root)
     if view.walk(baseline) is None and view.stat(baseline) is None:
         raise UsageError(
-            f"The baseline {baseline} does not exist. Notify again with another, or remove the request {owed.url}."
+            f"The baseline {baseline} does not exist. Notify again with another, or remove the request {asked.url}."
         )
     return baseline
 

@@ -11,14 +11,17 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from rlverdict.checks.health.policy import HealthPolicy
+from rlverdict.checks.metrics.policy import MetricsPolicy
 from rlverdict.formats.text import decoded
 from rlverdict.model import limits
 from rlverdict.model.errors import DeniedError, UnreadableError, UsageError
 from rlverdict.model.policy import Policy
 from rlverdict.model.text import shorten
-from rlverdict.rules.registry import rule_named
+from rlverdict.rules.catalogue import catalogue
 from rlverdict.store import locations
 from rlverdict.store.view import View
+from rlverdict.trainers.roles import Naming
 
 FILE_NAME = "rlverdict.toml"
 
@@ -47,7 +50,7 @@ def load(given: str | None, trial: str, view: View) -> Loaded:
             denied = url
     if given:
         raise UsageError(f"The policy {given} does not exist, or is not a file.")
-    return Loaded(Policy(), None, denied)
+    return Loaded(catalogue().policy(), None, denied)
 
 
 @lru_cache(maxsize=256)
@@ -64,7 +67,7 @@ def parse(text: str, url: str) -> Policy:
             for name, severity in (value.items() if isinstance(value, dict) else [("", value)])
         }
     try:
-        policy = Policy.model_validate(content)
+        policy = catalogue().policy.model_validate(content)
     except ValidationError as error:
         problems = [_problem(text, each["loc"], _cause(each)) for each in error.errors()[:5]]
         raise UsageError(f"The policy {url} is wrong: {' '.join(problems)}") from None
@@ -72,16 +75,22 @@ def parse(text: str, url: str) -> Policy:
     waived = [("waivers", waiver.rule) for waiver in policy.waivers]
     for section, name in [*(("rules", name) for name in policy.rules), *waived]:
         try:
-            if rule_named(name).fixed and (section, name) in lowered + waived:
+            if catalogue().rule(name).fixed and (section, name) in lowered + waived:
                 raise UsageError("It cannot be lowered or waived: a trial would pass unchecked.")
         except UsageError as error:
             raise UsageError(f"The policy {url} is wrong: {_problem(text, (section, name), str(error))}") from None
     return policy
 
 
+def naming_of(policy: Policy) -> Naming:
+    """What the policy says of the metrics' names. Every check reads them under it."""
+    metrics = policy.section(MetricsPolicy)
+    return Naming(metrics.rename, metrics.roles, policy.section(HealthPolicy).gap_limits)
+
+
 def _cause(error: Any) -> str:
     if error["type"] == "extra_forbidden":
-        schema = Policy.model_json_schema()
+        schema = catalogue().policy.model_json_schema()
         keys = {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
         given = str(error["loc"][-1])
         if given in keys:

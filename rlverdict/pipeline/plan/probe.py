@@ -1,29 +1,51 @@
-"""Whether some files hold evidence, for the few folders of a sweep whose files' names do not tell."""
+"""What some files hold, by their first bytes, where their names do not tell."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from rlverdict.formats import candidates, registry
 from rlverdict.model import limits
-from rlverdict.model.errors import InputsChangedError, UnreadableError
-from rlverdict.store import Entry, store_for
+from rlverdict.model.errors import InputsChangedError, RlverdictError
+from rlverdict.store import Blob, Entry, store_for
+from rlverdict.trial.scan import Kind, Scan
 
-_FILES = 32
+_AT_ONCE = 32  # files
 
 
-def holds_evidence(folder: str, entries: list[Entry]) -> bool:
-    known = [(kind, entry) for entry in entries if (kind := registry.known_kind(entry.path)) and kind != "settings"]
-    for kind, entry in known[:_FILES]:
-        if kind not in ("events", "metrics") or entry.size > limits.HEAD_BYTES:
-            return True
-        with suppress(InputsChangedError):
-            scan = registry.scan(kind, store_for(folder).open_each(folder, [entry.head(limits.HEAD_BYTES)]))
-            if scan.events or any(file.blocks for file in scan.metric_files):
-                return True
-    unknown = [entry for entry in entries if candidates.is_candidate(entry) and not registry.known_kind(entry.path)]
-    with suppress(InputsChangedError, UnreadableError):
-        for blob in store_for(folder).open_each(folder, [entry.head(limits.HEAD_BYTES) for entry in unknown[:_FILES]]):
-            if registry.recognised(blob.path, b"".join(blob.chunks)):
-                return True
-    return False
+def scan_of_heads(folder: str, kind: Kind, entries: Sequence[Entry]) -> Scan:
+    def heads(wanted: Iterable[Entry]) -> Iterator[Blob]:
+        blobs = store_for(folder).open_each(folder, (entry.head(limits.LOG_HEAD_BYTES) for entry in wanted))
+        return (replace(blob, local_path=None) for blob in blobs)
+
+    with suppress(InputsChangedError):
+        return candidates.scan(entries, heads) if kind == "other" else registry.scan(kind, heads(entries), False)
+    return Scan(kind)
+
+
+def kinds_of_evidence(folder: str, entries: Sequence[Entry]) -> set[Kind]:
+    """With the readers that a check would use. It stops at the first files that hold any."""
+    by_kind: dict[Kind, list[Entry]] = {}
+    for entry in entries:
+        if named := registry.evidence_by_name(entry.path):
+            by_kind.setdefault(named[0], []).append(entry)
+        elif candidates.is_candidate(entry):
+            by_kind.setdefault("other", []).append(entry)
+    if dumps := by_kind.keys() - {"events", "metrics", "other"}:
+        return dumps
+    for kind, own in by_kind.items():
+        own = candidates.some_of_each_family(own)
+        for start in range(0, len(own), _AT_ONCE):
+            try:
+                scan = scan_of_heads(folder, kind, own[start : start + _AT_ONCE])
+            except RlverdictError:
+                raise
+            except Exception:  # the check will report the reader's crash
+                return {"metrics"}
+            if scan.events or scan.samples or any(file.blocks for file in scan.metric_files):
+                return {file.kind for file in scan.files}
+            if kind == "other" and (scan.files or scan.problems):
+                return {each.kind for each in scan.files} or {"metrics"}
+    return set()

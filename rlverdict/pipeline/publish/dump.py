@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from rlverdict.checks.versions.policy import VersionsPolicy
 from rlverdict.model import limits
 from rlverdict.model.errors import UsageError
 from rlverdict.model.text import shorten
@@ -42,7 +43,7 @@ class Order(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, plan: Plan) -> Order:
         default, others = (
-            plan.policy.versions.default_version,
+            plan.policy.section(VersionsPolicy).default_version,
             plan.trial.of(*set(KINDS) - {"trajectories", "config", "settings"}),
         )
         return cls(plan.trial.of("trajectories"), plan.out, default, plan.tokenizer, others)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import base64
-import random
 import re
-import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
-from rlverdict.model.errors import StoreError, UnreadableError, WriteConflictError
-from rlverdict.model.history.experiment import Story, in_order, story_of
+from rlverdict.model.errors import StoreError, UnreadableError
+from rlverdict.model.history.experiment import Overview, in_order, overview_of
 from rlverdict.model.verdict import Identity, Verdict
 from rlverdict.pipeline.plan.outputs import OUT_FOLDER
 from rlverdict.pipeline.plan.plan import Plan
@@ -21,11 +19,11 @@ from rlverdict.pipeline.plan.stored import VERDICT_BYTES, stored_verdict, verdic
 from rlverdict.report import html
 from rlverdict.report.sweep_table import Row, SweepTable
 from rlverdict.store import locations, store_for
+from rlverdict.store.retry import despite_conflicts
 from rlverdict.store.view import View
 
 _PACKED = re.compile(rb'<footer data-rows="([\w+/=]*)"')
 _LEVELS = 4  # above a trial, where an index is looked for
-_TRIES = 12
 
 
 def url_of(root: str) -> str:
@@ -58,10 +56,10 @@ def publish(table: SweepTable) -> None:
         for row in old.rows if old else ():
             if row.seen > (rows[row.trial].seen if row.trial in rows and rows[row.trial].checked else table.began):
                 rows[row.trial] = row
-        return SweepTable(table.root, list(rows.values()))
+        return SweepTable(table.root, list(rows.values()), passed_over=table.passed_over)
 
-    if table.rows:
-        _rewrite(table.root, merged)
+    if table.rows or table.passed_over.keys() - {"."}:
+        despite_conflicts(lambda: _rewrite(table.root, merged))
 
 
 def update(root: str | None, trial: str, verdict: Verdict) -> None:
@@ -73,30 +71,24 @@ def update(root: str | None, trial: str, verdict: Verdict) -> None:
     def with_the_row(old: SweepTable | None) -> SweepTable:
         rows, stories = (old.rows, old.stories) if old else ([], {})
         others = {name: story for name, story in stories.items() if name != row.experiment}
-        return SweepTable(root, [*(each for each in rows if each.trial != path), row], others)
+        passed_over = {name: why for name, why in old.passed_over.items() if name != path} if old else {}
+        return SweepTable(root, [*(each for each in rows if each.trial != path), row], others, passed_over=passed_over)
 
     with suppress(StoreError):
-        _rewrite(root, with_the_row, needs_its_rows=True)
+        despite_conflicts(lambda: _rewrite(root, with_the_row, needs_its_rows=True))
 
 
 def _rewrite(root: str, change: Callable[[SweepTable | None], SweepTable], needs_its_rows: bool = False) -> None:
     store, url = store_for(root), url_of(root)
-    for tries_left in reversed(range(_TRIES)):
-        entry = store.stat(url)
-        old = _unpacked(url) if entry else None
-        if entry and not old and needs_its_rows:  # an earlier release wrote it
-            return None
-        table = change(old)
-        stories = {name: table.stories.get(name) or _story(root, name, rows) for name, rows in table.experiments}
-        table = SweepTable(root, table.rows, stories)
-        packed = base64.b64encode(zlib.compress(msgspec.msgpack.encode(table))).decode()
-        try:
-            return store.write(url, html.index(table, packed).encode(), entry.version if entry else None)
-        except WriteConflictError:
-            if not tries_left:
-                raise
-            time.sleep(random.uniform(0, 0.5))
-    return None
+    entry = store.stat(url)
+    old = _unpacked(url) if entry else None
+    if entry and not old and needs_its_rows:  # only a sweep can make it whole again
+        return
+    table = change(old)
+    stories = {name: table.stories.get(name) or _overview(root, name, rows) for name, rows in table.experiments}
+    table = msgspec.structs.replace(table, stories=stories)
+    packed = base64.b64encode(zlib.compress(msgspec.msgpack.encode(table))).decode()
+    store.write(url, html.index(table, packed).encode(), entry.version if entry else None)
 
 
 def _unpacked(url: str) -> SweepTable | None:
@@ -107,9 +99,9 @@ def _unpacked(url: str) -> SweepTable | None:
     return None
 
 
-def _story(root: str, experiment: str, rows: list[Row]) -> Story:
+def _overview(root: str, experiment: str, rows: list[Row]) -> Overview:
     def identity(name: str) -> Identity | None:
         verdict = stored_verdict(verdict_url(locations.join(root, f"{experiment}/{name}".lstrip("/"))), View())
         return verdict.identity if verdict else None
 
-    return story_of(in_order(row.summary for row in rows if row.summary), identity)
+    return overview_of(in_order(row.summary for row in rows if row.summary), identity)

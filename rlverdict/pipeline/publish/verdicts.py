@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 
-from rlverdict.model.errors import DeniedError, InputsChangedError, UnreadableError, WriteConflictError
+from rlverdict.model.errors import DeniedError, InputsChangedError, UnreadableError
+from rlverdict.pipeline.conclude import Conclusion
 from rlverdict.pipeline.plan.outputs import LIVE, is_default
 from rlverdict.pipeline.plan.plan import Plan, make_plan
-from rlverdict.pipeline.plan.stored import VERDICT_BYTES
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES, stored_verdict
 from rlverdict.pipeline.publish import index
 from rlverdict.pipeline.publish.manifest import not_ours
-from rlverdict.pipeline.work import Conclusion
 from rlverdict.report import html, junit
 from rlverdict.store import Entry, locations, store_for
+from rlverdict.store.retry import despite_conflicts
+from rlverdict.store.view import View
 
-_CONFLICTS = 6
 # What every release has written into each file.
 MARKS = {
     "report.html": (b"<footer>rlverdict ",),
@@ -31,51 +31,53 @@ def confirm(plan: Plan, conclusion: Conclusion) -> None:
         raise InputsChangedError(f"The inputs of {plan.trial.url} changed while it was being checked.")
 
 
-def publish(plan: Plan, conclusion: Conclusion, with_index: bool = True) -> None:
-    """Note the outputs' versions, confirm the inputs, then replace only those versions.
+def publish(plan: Plan, conclusion: Conclusion, with_index: bool = True) -> bool:
+    """Note the outputs' versions, confirm that the verdict is still due, then replace only those versions.
 
-    A check of newer inputs wrote either before the inputs were confirmed, which then fails, or
-    after the versions were noted, so that the write fails. The verdict goes last, so one that is
-    current has its report.
+    A check of newer inputs wrote either before that was confirmed, which then fails, or after the versions were
+    noted, so that the write fails. A final verdict goes last, so one that is current has its report. A live one goes
+    first: if its report overtakes a final check's, the sweep sees live.json and checks again.
+
+    Returns False for a live verdict of inputs that have a final one, which is then left alone.
     """
     verdict, root = conclusion.verdict, index.root_of(plan)
-    files = {
-        "report.html": html.report(verdict, conclusion.figures, index.way_back(root, plan.trial.url)),
-        "junit.xml": junit.render(verdict),
-        "verdict.json": verdict.model_dump_json(indent=2) + "\n",
-    }
-    for conflicts_left in reversed(range(_CONFLICTS)):  # checks of one trial can publish at the same moment
-        try:
-            _replace(plan, conclusion, files)
-            break
-        except WriteConflictError:
-            if not conflicts_left:
-                raise
-    if with_index:
+    report = html.report(verdict, conclusion.figures, index.way_back(root, plan.trial.url))
+    content = verdict.model_dump_json(indent=2) + "\n"
+    if verdict.live:
+        files = {LIVE: content, "report.html": report}
+    else:
+        files = {"report.html": report, "junit.xml": junit.render(verdict), "verdict.json": content}
+    is_written = despite_conflicts(lambda: _replace(plan, conclusion, files))
+    if is_written and with_index:
         index.update(root, plan.trial.url, verdict)
+    return is_written
 
 
-def noted(out: str, names: Iterable[str]) -> dict[str, Entry | None]:
-    """The outputs as they are now. Refuses to go on if one of them is somebody else's file."""
-    before = {name: store_for(out).stat(locations.join(out, name)) for name in names}
-    for name, entry in before.items():
-        if entry and not is_default(out) and not _is_ours(out, entry):
-            raise not_ours(locations.join(out, name))
-    return before
-
-
-def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> None:
-    store, before = store_for(plan.out), noted(plan.out, files)
-    live = store.stat(locations.join(plan.out, LIVE))
-    confirm(plan, conclusion)
+def _replace(plan: Plan, conclusion: Conclusion, files: dict[str, str]) -> bool:
+    store = store_for(plan.out)
+    before = {name: store.stat(locations.join(plan.out, name)) for name in dict.fromkeys([*files, LIVE])}
+    for name in files:
+        if (entry := before[name]) and not is_default(plan.out) and not _is_ours(plan.out, entry):
+            raise not_ours(locations.join(plan.out, name))
+    if not conclusion.verdict.live:
+        confirm(plan, conclusion)
+    elif _has_a_final_verdict(plan):
+        return False
     for name, content in files.items():
         entry = before[name]
         store.write(locations.join(plan.out, name), content.encode(), entry.version if entry else None)
-    if live and _is_ours(plan.out, live):
-        store.remove(locations.join(plan.out, LIVE))
-    for url in plan.answers:
-        with suppress(DeniedError):  # it then stays owed, which costs only another check
-            store.remove(url)
+    if not conclusion.verdict.live:
+        if (live := before[LIVE]) and _is_ours(plan.out, live):
+            store.remove(locations.join(plan.out, LIVE))
+        for url in plan.answers:
+            with suppress(DeniedError):  # it then stays unanswered, which costs only another check
+                store.remove(url)
+    return True
+
+
+def _has_a_final_verdict(plan: Plan) -> bool:
+    final = stored_verdict(locations.join(plan.out, "verdict.json"), View())
+    return final is not None and final.trial_fingerprint == plan.trial.fingerprint
 
 
 def _is_ours(out: str, entry: Entry) -> bool:

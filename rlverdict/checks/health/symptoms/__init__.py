@@ -1,1 +1,1 @@
-"""The signs by which a run is seen to die. Each file finds some; `story` weighs them together."""
+"""The signs by which a run is seen to die. Each file finds some."""

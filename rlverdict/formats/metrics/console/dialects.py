@@ -124,6 +124,7 @@ class Pairs(Dialect):
     _START = re.compile(
         r"(?i)(?<![\w/])(?:global[ _])?(?:step|iter(?:ation)?) *[:=]? *(\d{1,12})(?: */ *(\d{1,12}))?\b\]?[:,]?"
     )
+    _EPOCH = re.compile(r"(?i)\bepoch *[:=]? *\[?(\d{1,9})\b")
     _CELL = re.compile(rf"\s*([A-Za-z][\w./ -]{{0,60}}?)(?: *[:=] *| +){VALUE}(%?)(?: [A-Za-z(].*)?\s*")
     _PAIR = re.compile(rf"(?<![^\s,;])([A-Za-z][\w./-]{{0,60}}) ?[:=] ?{VALUE}(%?)(?=[\s,;]|$)")
     _PRIME_RL = {  # noqa: RUF012
@@ -136,7 +137,10 @@ class Pairs(Dialect):
     }
 
     def take(self, text: str, line: int) -> None:
-        if not (start := self._START.search(text)) or not is_log_prefix(text[: start.start()].rstrip("[")):
+        if not (start := self._START.search(text)):
+            return
+        epoch = self._EPOCH.search(text, 0, start.start())
+        if not is_log_prefix(self._EPOCH.sub("", text[: start.start()]).rstrip("[")):
             return
         rest = text[start.end() :]
         if "|" in rest:
@@ -148,5 +152,5 @@ class Pairs(Dialect):
         renamed = self._PRIME_RL if "Grad. Norm" in rest or "Off-Policy" in rest else {}
         row = {renamed.get(name, name): float(value) / (100 if percent else 1) for name, value, percent in pairs}
         if len(row) > 1 and any(map(TRAINING_NAME.search, row)):
-            self.add(int(start[1]), line, row)
+            self.add(int(start[1]), line, {"epoch": float(epoch[1]), **row} if epoch else row)
             self.planned = int(start[2]) if start[2] else self.planned

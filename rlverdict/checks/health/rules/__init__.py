@@ -1,0 +1,1 @@
+"""The health check's rules, a file each."""

@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from rlverdict.checks.health.facts import Health
+from rlverdict.model.finding import Finding
+from rlverdict.model.phrases import counted
+from rlverdict.rules.rule import Findings, Rule
+from rlverdict.trial.events import JobFinish, JobStart
+
+
+@Rule(
+    "health.job-unfinished",
+    "gap",
+    detects="The recorder logged the start of the last job, but not its end on every rank.",
+    matters="The job died, is still running, or lost its last uploads. What it did log may be sound.",
+    causes="Pre-emption, a crash between two rollouts, a store that was down, or a loop that never calls `finish()`.",
+    action="Read the end of the job's log, and resume it.",
+    live="at the end",
+)
+def job_unfinished(facts: Health) -> Findings:
+    run = facts.run
+    for log in run.logs:
+        for start in log.of(JobStart)[-1:]:
+            finished = {finish.source for finish in log.of(JobFinish) if finish.time >= start.time}
+            if len(finished) < start.cells * start.ranks:
+                last = max(log.rollouts)
+                where = f" on {counted(start.cells * start.ranks - len(finished), 'rank')}" if finished else ""
+                message = f"The job never finished{where}: its log ends at rollout {last}."
+                cited, unread = [run.cite(log.events[-1]), run.cite(start)], run.unreadable("events")
+                yield Finding.of(
+                    message,
+                    cited,
+                    step=last,
+                    rollout=last,
+                    model=log.model,
+                    excused_by=unread,
+                    follows_from=["health.stopped-early"],
+                )
+    return 0

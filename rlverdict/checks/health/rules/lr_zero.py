@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from rlverdict.checks.health.facts import Health
+from rlverdict.checks.health.series import final_stretch
+from rlverdict.rules.at_steps import at_steps
+from rlverdict.rules.rule import Findings, Rule
+
+_SHORT_RUN = 5  # steps
+
+
+@Rule(
+    "health.lr-zero",
+    "error",
+    detects=(
+        "The learning rate is 0 for at least the last half of the run. It only warns for the last"
+        " `no_signal_after` steps, or where other curves show that the model did learn."
+    ),
+    matters="Those steps changed no weight.",
+    causes="A schedule that is shorter than the run, a warm-up longer than it, or a scheduler that was never stepped.",
+    action="Compare the scheduler's number of steps with the trainer's.",
+    live="once it lasts",
+)
+def lr_zero(facts: Health) -> Findings:
+    examined = 0
+    for training in facts.trainings:
+        rate = training.main("learning_rate")
+        if not rate or rate.curve.is_rounded or rate.span() < _SHORT_RUN or len(rate) < 2:
+            continue
+        examined += 1
+        start = final_stretch(rate.values == 0)
+        if not start or (rate.span(start) >= training.patience and len(rate) - start >= 3):
+            is_serious = rate.span(start) * 2 >= rate.span() and (start > 0 or not training.has_learned)
+            extent = f"from step {rate.steps[start]} to the end" if start else "throughout"
+            message = f"The learning rate, {rate.name}, is 0 {extent}, so {rate.span(start):,} steps changed no weight."
+            yield at_steps(rate.curve, rate.steps[start:], message, only_warns=not is_serious)
+    return examined

@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+from rlverdict.checks.health.facts import Health
+from rlverdict.model.finding import Finding
+from rlverdict.model.phrases import counted
+from rlverdict.rules.rule import Findings, Rule
+from rlverdict.trial.events import Reconfigure
+
+
+@Rule(
+    "health.too-few-healings",
+    "error",
+    detects="The log shows fewer healings of a cell than `[recovery] min_healings` demands.",
+    matters="A test of fault tolerance in which no fault fired passes without having tested anything.",
+    causes="The fault injector did not run, the run was too short for it, or the crashed cell never came back.",
+    action="Read the injector's log, and the crashes on the timeline.",
+    tuning="`[recovery] min_healings`; at 0 the rule is off.",
+    live="at the end",
+)
+def too_few_healings(facts: Health) -> Findings:
+    run, wanted = facts.run, facts.recovery.min_healings
+    if not wanted or not run.logs:
+        return 0
+    healings = [event for log in run.logs for event in log.of(Reconfigure) if event.healed]
+    if len(healings) >= wanted:
+        return 1
+    message = f"The policy demands {counted(wanted, 'healing')}, but the log shows {len(healings) or 'none'}."
+    evidence = list(map(run.cite, healings or run.logs[0].events[-1:]))
+    yield Finding.of(message, evidence, count=wanted - len(healings), excused_by=run.unreadable("events"))
+    return 1

@@ -1,0 +1,52 @@
+"""The metrics check's part of the policy."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rlverdict.model.policy import Positive, Role, Section, Slack, Text, Texts
+
+
+class Tolerance(Section):
+    rtol: Slack | None = None
+    atol: Slack | None = None
+
+
+class Bounds(Section):
+    min: float | None = None
+    max: float | None = None
+    over: Literal["every", "any", "last", "median"] = "every"
+    """Which of the metric's values must be within the bounds."""
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class MetricsPolicy(Section):
+    mode: Literal["step", "window", "band"] = "step"
+    """Compare each step, the means of the last `window` steps, or against the baselines' own noise."""
+    window: Positive = 20
+    rtol: Slack = 0.01
+    atol: Slack = 1e-8
+    false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    """In band mode, the chance that a healthy trial fails, over all metrics and steps."""
+    include: Texts | None = None
+    """Globs of the metrics to compare. Unset: train/* in event logs, else all but system metrics."""
+    exclude: Texts = []
+    required: Texts | None = None
+    """Metrics that the trial must have. Unset: train/loss and train/grad_norm, when logs are compared."""
+    rename: dict[str, Text] = {}
+    """Old name to new, applied to trial and baselines before anything else."""
+    roles: dict[str, Role] = {}
+    """By glob, what a metric measures, where its name misleads; the first match wins. 'none' takes a role away."""
+    tolerance: dict[str, Tolerance] = {}
+    """By glob; the first match wins."""
+    bounds: dict[str, Bounds] = {}
+    """By glob; every match applies."""

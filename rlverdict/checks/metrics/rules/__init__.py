@@ -1,0 +1,1 @@
+"""The metrics check's rules, a file each."""

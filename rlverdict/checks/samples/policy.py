@@ -1,0 +1,16 @@
+"""The samples check's part of the policy."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rlverdict.model.policy import Section
+
+
+class SamplesPolicy(Section):
+    quote: bool = True
+    """False keeps all sample text out of every output, and out of the cache."""
+    max_gap: Annotated[float, Field(gt=0)] = 0.1
+    """The limit on the mean absolute difference between the trainer's and the engine's log-probabilities."""

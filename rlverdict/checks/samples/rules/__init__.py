@@ -1,0 +1,1 @@
+"""The samples check's rules, a file each."""

@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+from rlverdict.checks.samples.facts import Audit
+from rlverdict.checks.samples.text_findings import HOW, over_stretch
+from rlverdict.model.finding import Part
+from rlverdict.rules.rule import Findings, Rule
+
+
+@Rule(
+    "samples.empty",
+    "error",
+    detects="Far more completions than at the start are empty." + HOW,
+    matters="The model has learned to say nothing, or the engine returns nothing.",
+    causes=(
+        "A length penalty or a judge that favours silence, requests that time out, or a stop string in the template."
+    ),
+    action="See what reward an empty answer gets, and read the engine's log at that step.",
+    explains=("collapse",),
+    live="once it lasts",
+)
+def empty(facts: Audit) -> Findings:
+    findings = over_stretch(facts, "blank", "has_text", "of the completions are empty", may_be_wanted=False)
+    part = Part(fault="empty answers", phrase="completions are empty")
+    yield from (finding.but(part=part) for finding in findings)
+    return facts.total("has_text")

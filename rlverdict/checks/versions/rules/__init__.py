@@ -1,0 +1,1 @@
+"""The versions check's rules, a file each."""

@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from rlverdict.checks.versions.facts import Versioned, count, of_samples
+from rlverdict.rules.rule import Findings, Rule
+
+
+@Rule(
+    "versions.legacy-dump",
+    "gap",
+    detects="Records have a `head_version` of -1 and no `version_rle`.",
+    matters="That writer took versions over prompt tokens too, so each sample's oldest version is unknown.",
+    causes="AReaL from before June 2026, or a fork of it.",
+    action="Update AReaL, or save the tensors under trajectories/ and let rlverdict dump them.",
+)
+def legacy_dump(facts: Versioned) -> Findings:
+    if not facts.has_files:
+        return 0
+    yield from (
+        of_samples(facts.samples.filter("legacy"), "is in the old dump format, so its oldest version is unknown")
+    )
+    return count(facts.samples)

@@ -1,0 +1,1 @@
+"""The weights check's rules, a file each."""

@@ -1,0 +1,1 @@
+"""The witness check's rules, a file each."""

@@ -1,0 +1,107 @@
+"""Putting the verdict together."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from rlverdict import __version__
+from rlverdict.model.history.changes import changes
+from rlverdict.model.phrases import listed
+from rlverdict.model.text import natural
+from rlverdict.model.verdict import Change, Identity, Input, Progress, Verdict, status_of
+from rlverdict.pipeline.combine import combine
+from rlverdict.pipeline.plan.plan import Plan
+from rlverdict.pipeline.read import Scans
+from rlverdict.rules.catalogue import catalogue
+from rlverdict.rules.figures import Figures
+from rlverdict.rules.result import CheckResult
+from rlverdict.trial.identity import identity_of, started
+from rlverdict.trial.scan import Scan
+
+_PATHS = 20
+
+
+class Inventory(msgspec.Struct, frozen=True):
+    """What the verdict takes from the scans themselves."""
+
+    inputs: list[Input]
+    passed_over: frozenset[tuple[str, str]]  # the folder and path of each candidate that was no evidence
+    started: float | None
+    identity: Identity
+    changes: list[Change]
+    progress: Progress | None  # of a running trial
+
+
+class Conclusion(msgspec.Struct, frozen=True):
+    verdict: Verdict
+    figures: Figures
+    passed_over: frozenset[tuple[str, str]]
+
+
+def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
+    passed_over = set()
+    for url, run in plan.runs:
+        used = {file.path for scan in scans[url].values() for file in scan.files}
+        used |= {problem.path for scan in scans[url].values() for problem in scan.problems}
+        passed_over |= {(run.folder, e.path) for unit in run.of("other") for e in unit.entries if e.path not in used}
+    own = list(scans[None].values())
+    identity = identity_of(own)
+    differing = changes(identity_of(list(scans[plan.baselines[0].url].values())), identity) if plan.baselines else []
+    return Inventory(_inputs(plan, own), frozenset(passed_over), started(own), identity, differing, progress)
+
+
+def conclude(plan: Plan, results: Mapping[str, CheckResult], read: Inventory) -> Conclusion:
+    ordered = {name: _with_path_notes(plan, name, results[name]) for name in catalogue().checks}
+    any_input = next((each.paths[0] for each in read.inputs if not each.left_aside), None)
+    checks, findings = combine(ordered, plan.policy, plan.subject, any_input, is_live=read.progress is not None)
+    verdict = Verdict(
+        status=status_of(findings),
+        trial=plan.subject.model_copy(update={"started": read.started}),
+        checks=checks,
+        findings=findings,
+        incidents=[incident for result in ordered.values() for incident in result.incidents],
+        differences=[row for result in ordered.values() for row in result.differences],
+        inputs=read.inputs,
+        trainer=next((result.trainer for result in ordered.values() if result.trainer), None),
+        roles=[role for result in ordered.values() for role in result.roles],
+        baselines=[run.url for run in plan.baselines],
+        baselines_from=plan.baselines_from,
+        policy=plan.policy.model_dump(mode="json"),
+        policy_url=plan.policy_url,
+        fingerprint=plan.fingerprint,
+        trial_fingerprint=plan.trial.fingerprint,
+        tool_version=__version__,
+        identity=read.identity,
+        changes=read.changes,
+        trends=[trend for result in ordered.values() for trend in result.trends],
+        live=read.progress is not None,
+        progress=read.progress,
+    )
+    figures = [result.figures for result in ordered.values()]
+    merged = {name: [item for each in figures for item in getattr(each, name)] for name in Figures.model_fields}
+    return Conclusion(verdict, Figures(**merged), read.passed_over)
+
+
+def _inputs(plan: Plan, scans: Iterable[Scan]) -> list[Input]:
+    by_format: dict[str, list[str]] = defaultdict(list)
+    for scan in scans:
+        for file in scan.files:
+            by_format[file.format].append(file.path)
+    read = [
+        Input(format=name, paths=sorted(paths, key=natural)[:_PATHS], count=len(paths))
+        for name, paths in sorted(by_format.items())
+    ]
+    return read + [Input(format="folder", paths=[path], left_aside=why) for path, why in plan.trial.left_aside[:_PATHS]]
+
+
+def _with_path_notes(plan: Plan, check: str, result: CheckResult) -> CheckResult:
+    named = {kind: getattr(plan.policy.paths, kind, None) for kind in catalogue().checks[check].reads}
+    notes = [
+        f"No file matches {listed(globs)}, the policy's paths.{kind}."
+        for kind, globs in named.items()
+        if globs and not plan.trial.of(kind)
+    ]
+    return result.model_copy(update={"notes": [*notes, *result.notes]})

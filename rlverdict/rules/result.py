@@ -1,0 +1,28 @@
+"""What one check returns. It is cached, so it holds nothing that depends on `[rules]` or on waivers."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rlverdict.model.finding import Finding
+from rlverdict.model.hole import Hole
+from rlverdict.model.verdict import Difference, Incident, RoleTaken, Trend
+from rlverdict.rules.figures import Figures
+
+
+class CheckResult(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    findings: list[Finding] = Field(default_factory=list)
+    holes: list[Hole] = Field(default_factory=list)  # in the files and metrics that it needs
+    examined: dict[str, int] = Field(default_factory=dict)  # by rule
+    crashes: dict[str, str] = Field(default_factory=dict)  # the cause, by rule or else by the check's name
+    coverage: dict[str, int] = Field(default_factory=dict)
+    method: str | None = None
+    notes: list[str] = Field(default_factory=list)
+    roles: list[RoleTaken] = Field(default_factory=list)
+    trainer: str | None = None
+    trends: list[Trend] = Field(default_factory=list)
+    incidents: list[Incident] = Field(default_factory=list)
+    differences: list[Difference] = Field(default_factory=list)
+    figures: Figures = Field(default_factory=Figures)

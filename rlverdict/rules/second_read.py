@@ -1,0 +1,52 @@
+"""A scan keeps only numbers. Once its rules have named them, a check may have a few records read again in full."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from rlverdict.model import limits
+from rlverdict.model.finding import Finding, Quote
+from rlverdict.model.text import abridged
+from rlverdict.rules.result import CheckResult
+from rlverdict.trial.scan import Excerpt, Scan
+
+Place = tuple[str, int]  # a path, and a record of that file
+
+
+@dataclass(frozen=True)
+class SecondRead:
+    read: Callable[[Collection[Place]], Sequence[Scan]]
+    findings: Sequence[Finding]  # of every check so far, under the policy
+    is_live: bool
+
+
+def with_quoted_text(result: CheckResult, again: SecondRead) -> CheckResult:
+    """What a check reads again unless it asks for something else."""
+    contrasts = result.figures.contrasts
+    quotes = [quote for finding in result.findings for quote in finding.quotes]
+    quotes += [quote for contrast in contrasts for quote in (*contrast.before, *contrast.after)]
+    if not quotes:
+        return result
+    texts = excerpts(again.read({(quote.where.path, quote.row) for quote in quotes}))
+
+    def filled(quotes: Sequence[Quote]) -> list[Quote]:
+        return [_filled(quote, texts.get((quote.where.path, quote.row))) for quote in quotes]
+
+    findings = [finding.but(quotes=filled(finding.quotes)) for finding in result.findings]
+    contrasts = [c.model_copy(update={"before": filled(c.before), "after": filled(c.after)}) for c in contrasts]
+    figures = result.figures.model_copy(update={"contrasts": contrasts})
+    return result.model_copy(update={"findings": findings, "figures": figures})
+
+
+def excerpts(scans: Sequence[Scan]) -> Mapping[Place, Excerpt]:
+    return {(excerpt.path, excerpt.row): excerpt for scan in scans for excerpt in scan.excerpts}
+
+
+def _filled(quote: Quote, excerpt: Excerpt | None) -> Quote:
+    if excerpt is None:
+        return quote
+    texts = {"prompt": excerpt.prompt, "completion": excerpt.completion}
+    return quote.model_copy(
+        update={name: text and abridged(text, limits.QUOTE_CHARACTERS) for name, text in texts.items()}
+    )
