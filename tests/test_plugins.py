@@ -20,7 +20,7 @@ def echo(subject):
     yield Finding.of(f"It saw {[each.rule for each in subject.earlier]} at a rate of {subject.trial.settings['lr']}.")
 
 def with_a_sample(result, again):
-    (scan,) = again.read([("rollouts/1.jsonl", 0)])
+    (scan,) = again.read([("generations/1.jsonl", 0)])
     return result.model_copy(update={"notes": [scan.excerpts[0].prompt]})
 
 CHECK = Check("later", asks="-", needs="-", rules=[echo], after=("house",), second_read=with_a_sample)
@@ -65,7 +65,7 @@ def test_it_is_cached_until_its_own_code_or_table_changes(site, prefect, name, t
     def worked(count):
         assert cli("check", trial).returncode == 1
         tasks = prefect.tasks(prefect.finished(name, count)[-1])
-        return {task for task, state in tasks.items() if task.startswith(("check", "scan")) and state != "Cached"}
+        return {n for n, task in tasks.items() if n.startswith(("check", "scan")) and task["state_name"] != "Cached"}
 
     assert "check house" in worked(1) and worked(2) == set()
     write(site / "house_rules.py", (site / "house_rules.py").read_text().replace("2000", "2500"))

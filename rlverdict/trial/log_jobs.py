@@ -66,7 +66,10 @@ class _Stretch:
         is_announced = self.is_announced or gone_back > 1
         streams = list(self.rollouts.values())
         rollouts = np.unique(np.concatenate(streams if is_announced or not earlier else streams[:1]))
-        return jobs.Stretch(rollouts, is_announced=is_announced)
+        # A lone event of a rollout that its process had left out was only written late.
+        stream, own = next(iter(self.rollouts.items()))
+        fills_a_hole = len(own) == 1 and earlier is not None and own[0] not in earlier.rollouts.get(stream, ())
+        return jobs.Stretch(rollouts, is_announced=is_announced, is_alike=not fills_a_hole)
 
 
 def surviving(events: list[Event]) -> tuple[list[Event], list[Restart], list[Hole]]:
