@@ -228,8 +228,13 @@ class TrainingInputBatch(dict):
     def __init__(self, tensors):
         self.tensors = tensors
 
-    def __getstate__(self):
-        return {"batch_dict": self.tensors, "batch_size": GROUPS * SIZE, "device": None, "metadata": {}}
+    def __reduce__(self):
+        state = {"batch_dict": self.tensors, "batch_size": GROUPS * SIZE, "device": None, "metadata": {}}
+        return _rebuild_tensor_batch, (type(self), state)
+
+
+def _rebuild_tensor_batch(kind, state):
+    raise AssertionError("a pickle was run")
 
 
 def skyrl(trial, run):

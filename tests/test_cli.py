@@ -14,7 +14,7 @@ from tests.services import REPOSITORY
 from tests.simulator import Run
 
 
-@pytest.mark.parametrize(("series", "code"), [({"loss": [1]}, 0), ({"loss": [None]}, 1), ({"step_time": [1]}, 3)])
+@pytest.mark.parametrize(("series", "code"), [({"loss": [1, 1]}, 0), ({"loss": [None]}, 1), ({"step_time": [1]}, 3)])
 def test_exit_codes_and_outputs(trial, series, code):
     done = cli("check", curves(trial, **series), "--direct", "--json")
     assert (done.returncode, done.stderr) == (code, "")
@@ -23,7 +23,7 @@ def test_exit_codes_and_outputs(trial, series, code):
 
 
 def test_wrong_usage_exits_2_and_an_unwritable_output_4(trial, tmp_path):
-    curves(trial, loss=[1])
+    curves(trial, loss=[1, 1])
     for arguments in (
         [tmp_path / "none"],
         [trial, "--baseline", tmp_path / "none"],
@@ -108,14 +108,14 @@ def test_a_closed_pipe_does_not_change_the_exit_code(trial, arguments, code):
     reading, writing = os.pipe()
     os.close(reading)
     done = subprocess.run(
-        command("check", curves(trial, loss=[1]), "--direct", *arguments), stdout=writing, stderr=writing
+        command("check", curves(trial, loss=[1, 1]), "--direct", *arguments), stdout=writing, stderr=writing
     )
     os.close(writing)
     assert done.returncode == code
 
 
 def test_likely_slips_are_pointed_out(trial, baseline):
-    curves(trial, loss=[1])
+    curves(trial, loss=[1, 1])
     curves(baseline, loss=[2])
     assert "rlverdict sweep" in cli("check", trial.parent, "--direct").stdout
     assert "its own baseline" in cli("check", trial, "--baseline", trial, "--direct").stdout

@@ -116,8 +116,15 @@ def test_a_consoles_lines(words, chunk):
     for number, line in text.lines(blob(data)):
         if waits(expected) or any(sign in line for sign in sifting.SIGNS):
             expected.append((number, line))
-    for number, line, _ in sifting.lines_with_a_sign(blob(data, chunk), lambda: waits(found)):
-        found.append((number, line))
+
+    class Listener:
+        signs = sifting.SIGNS
+        is_waiting = property(lambda self: waits(found))
+
+    first = 1
+    for block in text.blocks_of_lines(blob(data, chunk)):
+        found.extend((number, line) for number, line, _ in sifting.lines_with_a_sign(block, first, Listener()))
+        first += block.count(b"\n")
     assert found == expected
 
 

@@ -159,7 +159,7 @@ def test_only_a_head_of_what_is_no_evidence_is_fetched(bucket, proxy, trial):
 
 
 def test_a_growing_file_that_is_no_evidence_stops_no_verdict(trial, monkeypatch):
-    monitor, conclude = write(curves(trial, loss=[1]) / "gpu.log", "busy\n"), direct.conclude
+    monitor, conclude = write(curves(trial, loss=[1, 1]) / "gpu.log", "busy\n"), direct.conclude
     monkeypatch.setattr(
         direct, "conclude", lambda *given: (write(monitor, monitor.read_text() * 2), conclude(*given))[1]
     )

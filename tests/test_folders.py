@@ -23,13 +23,13 @@ def tensors(trial):
 
 @pytest.mark.parametrize("name", ["events", "logs", "rollout_data", "metrics.csv"])
 def test_a_link_that_leads_nowhere_is_a_gap(trial, name):
-    (curves(trial, loss=[1]) / name).symlink_to("gone")
+    (curves(trial, loss=[1, 1]) / name).symlink_to("gone")
     (finding,) = check(trial).findings
     assert (finding.rule, finding.evidence[0].path) == ("input.unreadable", name)
 
 
 def test_a_trackers_leftover_links_are_no_gap(trial):
-    (curves(trial, loss=[1]) / "wandb").mkdir()
+    (curves(trial, loss=[1, 1]) / "wandb").mkdir()
     for name in ("latest-run", "debug-internal.log"):
         (trial / "wandb" / name).symlink_to("gone")
     assert check(trial).findings == []
@@ -86,7 +86,7 @@ def test_a_sweep_finds_trials_below_strays_and_writes_into_nothing_else(tmp_path
     jsonl(tmp_path / "team/events/scheduler.jsonl", [{"type": "job_submitted"}])
     write(tmp_path / "lab/exp/metrics.csv", "trial,score\na,1\n")
     for name in "ab":
-        curves(tmp_path / "lab/exp" / name, loss=[1])
+        curves(tmp_path / "lab/exp" / name, loss=[1, 1])
     write(tmp_path / "tables/clicks/_SUCCESS", "")
     assert cli("sweep", tmp_path, "--direct", "--quiet-period", 0).returncode == 1
     written = {str(path.parent.parent.relative_to(tmp_path)) for path in tmp_path.rglob("verdict.json")}
@@ -101,7 +101,7 @@ def test_a_users_file_is_never_replaced(trial, tmp_path, name):
     theirs = write(tmp_path / "out" / name, '{"the": "only copy"}')
     with pytest.raises(rlverdict.UsageError, match="is not as rlverdict wrote it"):
         rlverdict.check(trial, out=tmp_path / "out")
-    shutil.rmtree(curves(trial, loss=[1]) / "trajectories")
+    shutil.rmtree(curves(trial, loss=[1, 1]) / "trajectories")
     if "." + name.rpartition(".")[2] in (".jsonl", ".parquet") or name == "dump.json":
         rlverdict.check(trial, out=tmp_path / "out")
     assert theirs.read_text() == '{"the": "only copy"}'
@@ -112,14 +112,14 @@ def test_a_dumped_file_that_a_trainer_has_added_to_is_no_longer_ours(trial, tmp_
     rlverdict.check(trial, out=tmp_path / "out")
     with (tmp_path / "out/rollout/3/7.jsonl").open("a") as file:
         file.write("the only copy")
-    shutil.rmtree(curves(trial, loss=[1]) / "trajectories")
+    shutil.rmtree(curves(trial, loss=[1, 1]) / "trajectories")
     rlverdict.check(trial, out=tmp_path / "out")
     assert "the only copy" in (tmp_path / "out/rollout/3/7.jsonl").read_text()
 
 
 @pytest.mark.parametrize("out", ["link", "link/logs", "trial/events", "elsewhere"])
 def test_out_cannot_reach_the_inputs(trial, out):
-    tensors(curves(trial / "logs", loss=[1]).parent)
+    tensors(curves(trial / "logs", loss=[1, 1]).parent)
     jsonl(trial / "rollout/3/8.jsonl", [dump_record(8, 0, [[3, 5]])])
     (trial.parent / "link").symlink_to("trial")
     (trial.parent / "elsewhere").mkdir()

@@ -68,12 +68,12 @@ def test_every_format_and_way_of_saving_gives_the_same_table(path, data):
 @pytest.mark.parametrize(
     ("path", "data", "line", "cause"),
     [
-        ("metrics.csv", "epoch,loss\n1,2\n", 1, "no line names a step"),
+        ("metrics.csv", "a,b\n1,2\n", 1, "no line names a step"),
         ("metrics.csv", "step,loss,loss\n1,2,3\n", 1, "two columns are named 'loss'"),
         ("metrics.csv", "step,loss\n1,0,5\n", 2, "the row has 3 cells"),
         ("metrics.csv", "step;a;b\n1;0.5;1,234\n", 2, "could be a fraction or thousands"),
         ("metrics.csv", "step,loss\n1,2\n2,about 3\n", 3, "'about 3' in the column 'loss' is not a number"),
-        ("metrics.csv", "step,loss\n1,2\n2,tensor(nan)\n", 3, "is not a number"),
+        ("metrics.csv", "step,loss\n1,2\n2,1.5.2x\n", 3, "is not a number"),
         ("metrics.csv", "step,a,b\n1,2,3\nstep,b,a\n2,3,2\n", 3, "a second header"),
         ("metrics.csv", "step,loss\n1,2\nTotal,2\n", 3, "the step 'Total' is not a whole number"),
         ("metrics.csv", "step,a,b\n1,2,3\n2,0.", 3, "cut off"),
@@ -196,7 +196,7 @@ def test_malformed_tensors(change, cause):
 
 
 def test_what_is_not_an_input(trial):
-    builders.curves(trial, loss=[1])
+    builders.curves(trial, loss=[1, 1])
     for path in (".trash/metrics.csv", "events/._main.jsonl", "ckpt/debug_events/main.jsonl", "rlverdict/metrics.csv"):
         write(trial / path, "garbage")
     (trial / "loop").symlink_to(trial)

@@ -42,8 +42,9 @@ def test_areals_planned_steps_count_from_zero(trial, first, points, expected):
 
 
 def test_the_latest_trainer_state_gives_the_plan_and_the_last_step(trial):
-    for folder, step, loss in (("checkpoint-9", 9, 5.0), ("checkpoint-25", 25, 1.0)):
-        state = {"global_step": step, "max_steps": 25, "log_history": [{"step": 5, "loss": loss}]}
+    for folder, step, loss in (("checkpoint-9", 9, [5.0]), ("checkpoint-25", 25, [5.0, 1.0])):
+        history = [{"step": 5 * n, "loss": value} for n, value in enumerate(loss, 1)]
+        state = {"global_step": step, "max_steps": 25, "log_history": history}
         write(trial / folder / "trainer_state.json", json.dumps(state))
     assert check(trial).findings == []
     assert brief(check(trial, policy="health.planned_steps = 30")) == [("health.stopped-early", 25)]
@@ -55,7 +56,7 @@ def test_a_fault_tolerance_test_must_have_healed(trial, baseline, tmp_path):
     policy = "recovery.min_healings = 1"
     assert rules(check(trial, policy=policy)) == ["health.too-few-healings"]
     assert check(baseline, policy=policy).status == "pass"
-    assert rules(check(curves(tmp_path / "no-log", loss=[1]), policy=policy)) == ["input.limit-unused"]
+    assert rules(check(curves(tmp_path / "no-log", loss=[1, 1]), policy=policy)) == ["input.limit-unused"]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_the_last_step_is_the_trainings_own(trial, baseline):
 
 
 def test_wandbs_own_counter_does_not_hide_an_early_stop(trial):
-    state = {"global_step": 10, "max_steps": 25, "log_history": [{"step": 10, "loss": 1}]}
+    state = {"global_step": 10, "max_steps": 25, "log_history": [{"step": 5, "loss": 1}, {"step": 10, "loss": 1}]}
     write(trial / "trainer_state.json", json.dumps(state))
     jsonl(trial / "wandb-history.jsonl", [{"_step": 40, "train/loss": 1, "train/global_step": 10}])
     assert brief(check(trial)) == [("health.stopped-early", 10)]

@@ -138,22 +138,18 @@ def test_what_looks_like_a_secret_is_left_out(settings):
 def test_ordinary_settings_are_not():
     settings = {
         "max_tokens": 9,
-        "eos_token": "</s>",
-        "prompt_key": "p",
         "commit": "ab" * 20,
         "tokenizer": "Qwen/Qwen3-8B",
         "moe_token_dispatcher_type": "alltoall",
         "forward_pass_dtype": "bf16",
-        "ground_truth_key": "answer",
         "model": f"/hub/models--a--b/snapshots/{'0f' * 20}",
         "resume": "/ckpt/hf_checkpoint_step_100",
-        "system": "Solve basic arithmetic problems.",
     }
     assert flattened(settings) == settings
 
 
 def test_settings_that_are_objects_become_plain_values():
-    given = {"lr": np.float64(0.5), "n": np.int64(2), "dtype": torch.bfloat16, "at": Path("a"), "f": print}
+    given = {"lr": np.float64(0.5), "n": np.int64(2), "dtype": torch.bfloat16, "model": Path("a"), "f": print}
     found = flattened({"args": argparse.Namespace(**given)})
     assert [(type(value), value) for value in found.values()] == [
         (type(value), value) for value in (0.5, 2, "torch.bfloat16", "a", None)
@@ -173,7 +169,7 @@ def test_no_real_setting_is_taken_for_the_trials_own_and_a_long_one_shows_any_ch
 )
 def test_another_trainers_broken_config_is_named_and_changes_no_verdict(trial, content):
     write(trial / "config.yaml", content)
-    verdict = check(curves(trial, loss=[1]))
+    verdict = check(curves(trial, loss=[1, 1]))
     assert (verdict.status, verdict.identity.unread) == ("pass", ["config.yaml"])
 
 
@@ -187,7 +183,7 @@ def test_broken_settings_are_named_and_change_no_verdict(trial):
     aliases = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30))
     write(trial / "hparams.yaml", aliases)
     write(trial / "training_args.bin", b"PK not an archive")
-    verdict = check(curves(trial, loss=[1]))
+    verdict = check(curves(trial, loss=[1, 1]))
     assert (verdict.status, verdict.identity.unread) == ("pass", ["training_args.bin"])
 
 

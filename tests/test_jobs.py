@@ -217,3 +217,46 @@ def test_folders_that_each_hold_a_training_are_not_one_trial(trial):
     jsonl(trial / "grpo/metrics.jsonl", rows("trl", 1, 60))
     jsonl(trial / "ppo/metrics.jsonl", rows("verl", 1, 60, job=1))
     assert rules(check(trial)) == ["input.several-trials"]
+
+
+def printed(trial, name, history):
+    write(trial / name, "".join(f"step {r['step']} | loss {r['loss']} | reward {r['reward']}\n" for r in history))
+
+
+def by_epoch(history, name, epoch):
+    return [row | {"step": (row["step"] - 1) % 40 + 1, name: epoch(row["step"])} for row in history]
+
+
+BROKEN, SOUND = rows("trl", 1, 100, NAN), rows("trl", 1, 100, job=1)
+PASSING = rows("trl", 1, 120, lambda step: {"loss": math.nan} if 20 < step < 30 else {})
+NO_LATER_JOB = {
+    "an evaluator": lambda t: (board(t / "tb/train", BROKEN), board(t / "tb/eval", SOUND, hour=5)),
+    "one shared name": lambda t: (
+        board(t / "tb", BROKEN),
+        board(t / "tb", [{"step": row["step"], "reward": row["reward"]} for row in SOUND], hour=5),
+    ),
+    "a rate at step 0": lambda t: (
+        board(t / "tb", BROKEN),
+        board(t / "tb", [{"step": 0, "learning_rate": 1e-6}, *rows("trl", 101, 150)], hour=5),
+    ),
+    "names out of order": lambda t: (printed(t, "slurm-9.out", SOUND[:20]), printed(t, "slurm-1.out", BROKEN[10:])),
+    "seeds": lambda t: (jsonl(t / "seed_12345/metrics.jsonl", BROKEN), jsonl(t / "seed_54321/metrics.jsonl", SOUND)),
+    "processes": lambda t: (jsonl(t / "log_41230.jsonl", BROKEN), jsonl(t / "log_41231.jsonl", SOUND)),
+    "ranks": lambda t: jsonl(
+        t / "metrics.jsonl", [*(r | {"rank": 0} for r in BROKEN), *(r | {"rank": 1} for r in SOUND)]
+    ),
+    "a stale save": lambda t: (state(t / "checkpoint-100", SOUND), state(t / "checkpoint-60", BROKEN[:60])),
+    "fractional epochs": lambda t: jsonl(
+        t / "metrics.jsonl", by_epoch(PASSING[:80], "training/epoch", lambda s: s / 40)
+    ),
+    "a later epoch": lambda t: [
+        jsonl(t / name / "metrics.jsonl", by_epoch(part, "epoch", lambda step: (step - 1) // 40))
+        for name, part in (("job1", PASSING[:80]), ("job2", PASSING[80:]))
+    ],
+}
+
+
+@pytest.mark.parametrize("layout", NO_LATER_JOB.values(), ids=NO_LATER_JOB)
+def test_only_a_job_that_redoes_the_training_supersedes_it(trial, layout):
+    layout(trial)
+    assert check(trial).status != "pass"

@@ -14,7 +14,7 @@ from tests.test_live import assert_grows_into_its_verdict
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real")]
 PYTHON = Path(sys.prefix, "real/bin/python")
-TRAININGS = ("healthy", "resumed", "resume-resets-lr", "dead", "one-reward-dies", "lr-zero")
+TRAININGS = ("healthy", "resumed", "resume-resets-lr", "dead", "one-reward-dies", "lr-zero", "killed")
 
 
 def written_by(script, folder, *arguments):
@@ -50,12 +50,28 @@ def test_each_tracker_gives_every_value_at_its_step(tracked, tracker, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["*/wandb/*/*.wandb", "*/swanlog/*/*.swanlab", "*/mlflow.db"])
-def test_a_trackers_file_is_known_under_any_name_and_damage_is_a_gap(tracked, trial, name):
+def test_a_trackers_file_is_known_under_any_name_and_a_cut_one_is_no_pass(tracked, trial, name):
     data = next(tracked.glob(name)).read_bytes()
     (trial / "copy of the run").write_bytes(data)
     assert brief(check(trial)) == [("metrics.nonfinite", 31)]
     (trial / "copy of the run").write_bytes(data[: len(data) // 2 + 3])
-    assert "input.unreadable" in rules(check(trial))
+    assert ("health.stopped-early" if "wandb" in name else "input.unreadable") in rules(check(trial))
+
+
+@pytest.mark.parametrize(
+    ("tracker", "cause"),
+    [("wandb", "no room for the batch"), ("mlflow-files", "FAILED"), ("mlflow-database", "FAILED")],
+)
+def test_a_tracked_run_that_failed_fails_with_its_cause(tracked, tracker, cause):
+    verdict = check(tracked / "failed" / tracker)
+    assert (verdict.status, verdict.ended, check(tracked / tracker).ended) == ("fail", "died", "finished")
+    assert cause in verdict.headline
+
+
+def test_trl_that_was_killed_fails_with_its_cause(trl):
+    verdict = check(trl / "killed")
+    assert (rules(verdict), verdict.ended) == (["health.stopped-early"], "died")
+    assert "InterruptedError: the node is going down" in verdict.headline
 
 
 @pytest.mark.parametrize("name", ["*/wandb/*/*.wandb", "*/swanlog/*/*.swanlab"])

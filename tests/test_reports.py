@@ -120,7 +120,11 @@ def test_junit(trial):
     assert cases["witness.sample-lost rollout 1"] == ["failure"]
     assert cases["weights.engine-mismatch rollout 2"] == cases["versions"] == ["skipped"]
     assert cases["input.unreadable"] == cases["health"] == ["error"]
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == (str(len(cases)), "1", "3")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == (
+        str(len(suite.findall("testcase"))),
+        "1",
+        "3",
+    )
 
 
 def test_the_generated_docs_are_in_step_with_the_code():

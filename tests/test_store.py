@@ -1,3 +1,6 @@
+import uuid
+
+import botocore.session
 import pytest
 
 import rlverdict
@@ -5,6 +8,7 @@ from rlverdict.model.errors import InputsChangedError, TransientStoreError, Writ
 from rlverdict.model.policy import Paths
 from rlverdict.pipeline.plan.inputs import pin
 from rlverdict.store import Entry, locations, store_for
+from rlverdict.store.s3 import S3Store
 from tests import services
 from tests.builders import cli, curves
 
@@ -93,3 +97,23 @@ def test_a_huge_dump_is_a_few_hundred_stable_shards():
     entries = [Entry(f"rollout/{task // 500}/{task}.jsonl", 1, "etag", 0) for task in range(100_000)]
     before, after = keys(entries), keys([*entries, Entry("rollout/0/new.jsonl", 1, "etag", 0)])
     assert (len(before), len(after - before)) == (256, 1)
+
+
+def test_a_bucket_with_object_lock_takes_a_verdict(bucket):
+    client, name = botocore.session.Session().create_client("s3"), f"locked-{uuid.uuid4().hex[:8]}"
+    client.create_bucket(Bucket=name, ObjectLockEnabledForBucket=True)
+    retention = {"ObjectLockEnabled": "Enabled", "Rule": {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}}
+    client.put_object_lock_configuration(Bucket=name, ObjectLockConfiguration=retention)
+    store_for(url := f"s3://{name}/a").write(url, b"kept")
+    assert store_for(url).read(url, 10) == b"kept"
+
+
+def test_the_settings_of_s3fs_reach_every_request(bucket, monkeypatch):
+    import fsspec
+
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"s3_additional_kwargs": {"CacheControl": "no-cache"}})
+    S3Store().write(url := f"{bucket}/a", b"1")
+    name, _, key = url.removeprefix("s3://").partition("/")
+    assert (
+        botocore.session.Session().create_client("s3").head_object(Bucket=name, Key=key)["CacheControl"] == "no-cache"
+    )

@@ -12,7 +12,7 @@ from rlverdict.pipeline.plan.request import Request
 from rlverdict.service import sweep
 from rlverdict.service.discovery import Discovery
 from rlverdict.store import Entry
-from tests.builders import cli, curves, jsonl, write
+from tests.builders import cli, curves, jsonl, tensorboard, write
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def stored(trial):
 
 def test_only_trials_without_a_current_verdict_are_checked(tmp_path):
     for name in "ab":
-        finished(tmp_path / "exp" / name, [1])
-    curves(tmp_path / "exp/running", loss=[1])
+        finished(tmp_path / "exp" / name, [1, 1])
+    curves(tmp_path / "exp/running", loss=[1, 1])
     assert swept(tmp_path) == {"exp/a": ("pass", True), "exp/b": ("pass", True), "exp/running": ("running", False)}
     finished(tmp_path / "exp/b", [None])
     assert swept(tmp_path, quiet=0) == {
@@ -80,7 +80,7 @@ def test_only_trials_without_a_current_verdict_are_checked(tmp_path):
 def test_the_latest_passing_trial_is_the_baseline(tmp_path):
     write(tmp_path / "exp/rlverdict.toml", 'baseline = "@latest-passing"')
     trials = [
-        finished(tmp_path / "exp" / name, [loss], age)
+        finished(tmp_path / "exp" / name, [loss, loss], age)
         for name, loss, age in (("z", 1, 40), ("y", 1, 30), ("x", 5, 20), ("w", 1, 10))
     ]
     assert [swept(tmp_path)[f"exp/{trial.name}"][0] for trial in trials] == ["pass", "pass", "fail", "pass"]
@@ -97,7 +97,7 @@ def test_the_latest_passing_trial_is_the_baseline(tmp_path):
 def test_a_sweep_keeps_the_baseline_that_a_verdict_was_given(tmp_path):
     root = tmp_path / "root"
     for name, other in (("in", root / "exp/base"), ("out", tmp_path / "elsewhere")):
-        direct.check(Request.of(finished(root / "exp" / name, [1]), finished(other, [2])))
+        direct.check(Request.of(finished(root / "exp" / name, [1, 1]), finished(other, [2])))
     assert {swept(root)[trial] for trial in ("exp/in", "exp/out")} == {("fail", False)}
     for name in ("in", "out"):
         finished(root / "exp" / name, [1.001])
@@ -107,7 +107,7 @@ def test_a_sweep_keeps_the_baseline_that_a_verdict_was_given(tmp_path):
 
 @pytest.mark.parametrize("reference", ["../../../secret", "link", "s3://other/run"])
 def test_a_policy_in_the_store_cannot_point_outside_it(tmp_path, reference):
-    trial, secret = finished(tmp_path / "root/exp/a", [1]), finished(tmp_path / "secret", [1])
+    trial, secret = finished(tmp_path / "root/exp/a", [1, 1]), finished(tmp_path / "secret", [1, 1])
     (trial / ".link").symlink_to(secret)
     write(trial / "rlverdict.toml", f'baseline = "{reference.replace("link", ".link")}"')
     (row,) = sweep.direct(str(tmp_path / "root"), None, 0, direct.check, 1).rows
@@ -157,12 +157,12 @@ def test_a_jobs_last_log_lines_do_not_make_it_run_again(tmp_path):
 
 
 def test_a_request_for_a_baseline_that_is_not_there_says_how_to_go_on(tmp_path):
-    trial = str(curves(tmp_path / "exp/t", loss=[1]))
+    trial = str(curves(tmp_path / "exp/t", loss=[1, 1]))
     requests.record(trial, [f"{tmp_path}/typo"], datetime.now(UTC), str(uuid.uuid4()))
     assert f"remove the request {trial}/rlverdict/requests/" in "".join(
         cli("sweep", tmp_path, "--direct").stdout.split("\n")
     )
-    requests.record(trial, [str(finished(tmp_path / "exp/base", [1]))], datetime.now(UTC), str(uuid.uuid4()))
+    requests.record(trial, [str(finished(tmp_path / "exp/base", [1, 1]))], datetime.now(UTC), str(uuid.uuid4()))
     assert swept(tmp_path)["exp/t"] == ("pass", True)
 
 
@@ -192,3 +192,13 @@ def test_a_trial_that_is_given_as_the_root_is_not_cut_into_its_parts(tmp_path):
     curves(tmp_path / "checkpoint-5", loss=[1, 1])
     done = cli("sweep", tmp_path, "--direct", "--quiet-period", 0)
     assert done.returncode == 3 and "looks like one trial" in done.stdout and not list(tmp_path.rglob("rlverdict"))
+
+
+def test_a_trial_is_not_cut_into_its_jobs_or_its_writers(tmp_path):
+    curves(tmp_path / "resumed/job1", loss=[1] * 54 + [None] * 6)
+    curves(tmp_path / "resumed/job2", first_step=51, loss=[1] * 50)
+    for folder, name in (("", "loss"), ("reward_a", "a"), ("reward_b", "b")):
+        tensorboard(tmp_path / "scalars/tensorboard" / folder, [(name, step, 1) for step in range(9)])
+    for done in tmp_path.glob("**/*.*"):
+        os.utime(done, (0, 0))
+    assert {name: status for name, (status, _) in swept(tmp_path).items()} == {"resumed": "pass", "scalars": "pass"}

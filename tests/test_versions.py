@@ -154,7 +154,8 @@ def test_a_dumps_finding_comes_before_a_later_mismatch(trial, baseline):
     assert brief(verdict) == [("versions.placeholder", 3), ("metrics.mismatch", 7)]
 
 
-def test_a_tensor_that_no_rule_can_use_is_named(trial):
+def test_a_tensor_that_no_rule_can_use_is_a_gap(trial):
     tensors = batch([[(None, 2), (1, 3)]])
     write(trial / "trajectories/4.pt", saved(tensors | {"logprobs": -tensors["loss_mask"][:, 1:].float()}))
-    assert "logprobs in 1 file, such as trajectories/4.pt" in check(trial).checks["samples"].notes[0]
+    verdict = check(trial)
+    assert verdict.status == "inconclusive" and "logprobs in 1 file, such as trajectories/4.pt" in verdict.headline

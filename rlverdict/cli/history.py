@@ -1,8 +1,9 @@
-"""`history`: an experiment's stored verdicts, and no artifact."""
+"""`history`: an experiment's stored verdicts."""
 
 from __future__ import annotations
 
 import sys
+from functools import partial
 
 import msgspec
 
@@ -10,6 +11,7 @@ from rlverdict.model.errors import UsageError
 from rlverdict.model.history.experiment import in_order, overview_of
 from rlverdict.model.history.summary import Summary
 from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.plan import changed
 from rlverdict.pipeline.plan.outputs import LIVE, OUT_FOLDER
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, parsed
 from rlverdict.report import terminal
@@ -31,7 +33,7 @@ def history(location: str, as_json: bool) -> None:
         )
     trials = in_order(Summary.of(name, verdict) for name, verdict in verdicts.items())
     overview, unchecked = (
-        overview_of(trials, lambda name: verdicts[name].identity),
+        overview_of(trials, partial(changed.between, experiment)),
         [n for n in names if n not in verdicts],
     )
     if as_json:

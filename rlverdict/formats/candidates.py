@@ -6,15 +6,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from rlverdict.formats import registry
+from rlverdict.formats import registry, text
+from rlverdict.formats.metrics import signs
 from rlverdict.formats.reading import Reading
-from rlverdict.model import limits
+from rlverdict.model import layout, limits
 from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import Blob, Entry
 from rlverdict.trainers import names
 from rlverdict.trainers.names import is_evaluation
 from rlverdict.trainers.roles import Naming
-from rlverdict.trial.scan import MetricFile, Scan
+from rlverdict.trial.scan import Ending, MetricFile, Scan
 
 Open = Callable[[Iterable[Entry]], Iterator[Blob]]
 
@@ -22,7 +23,7 @@ _DATABASE = b"SQLite format 3"  # its schema can lie far in, like the first step
 _OF_A_STEP = re.compile(r"(^|/)\d+\.jsonl$")
 _NUMBERED = re.compile(r"[0-9a-f]{8,}|\d+")
 _ALIKE = 16  # of many files whose names differ only in numbers, so many are looked at for all
-_TRAINING = ("loss", "preference_loss", "reward", "grad_norm")
+_TRAINING = ("loss", "preference_loss", "reward", "grad_norm", "evaluation")
 
 
 def is_candidate(entry: Entry) -> bool:
@@ -73,6 +74,8 @@ def _by_head(entries: list[Entry], open_each: Open, reading: Reading) -> dict[En
                     found[entry] = form
                 elif entry.size > size and (registry.may_be_a_console(entry.path) or head.startswith(_DATABASE)):
                     undecided.append(entry)
+                else:
+                    _note_unread(entry.path, head, reading)
             except UnreadableError as error:
                 reading.unreadable(entry.path, None, str(error))
         entries = undecided
@@ -81,7 +84,7 @@ def _by_head(entries: list[Entry], open_each: Open, reading: Reading) -> dict[En
 
 def _read(form: registry.Format, entry: Entry, open_each: Open, reading: Reading) -> None:
     scan = reading.scan
-    files, problems, was_read = len(scan.metric_files), len(scan.problems), False
+    files, endings, problems, was_read = len(scan.metric_files), len(scan.endings), len(scan.problems), False
     try:
         for blob in open_each([entry]):
             registry.read(form, blob, reading)
@@ -90,14 +93,27 @@ def _read(form: registry.Format, entry: Entry, open_each: Open, reading: Reading
         # A monitor's log may grow for ever, and that is no matter if it holds nothing for us.
         if not was_read or not form.is_generic or scan.metric_files[files:]:
             raise
-    if form.is_generic and not is_evidence(scan.metric_files[files:], bool(scan.problems[problems:])):
+    if not form.is_generic:
+        return
+    has_rows = any(map(_holds_a_training, scan.metric_files[files:]))
+    if not is_evidence(scan.metric_files[files:], scan.endings[endings:], bool(scan.problems[problems:])):
         reading.forget(entry.path)
+    elif not has_rows:
+        del scan.metric_files[files:]
+    if not has_rows and not scan.problems[problems:]:
+        for blob in open_each([entry.head(limits.HEAD_BYTES)]):
+            _note_unread(entry.path, b"".join(blob.chunks), reading)
 
 
-def is_evidence(files: list[MetricFile], has_problems: bool) -> bool:
+def _note_unread(path: str, head: bytes, reading: Reading) -> None:
+    reading.scan.unread += filter(None, [signs.unread(path, text.readable_head(head))])
+
+
+def is_evidence(files: list[MetricFile], endings: list[Ending], has_problems: bool) -> bool:
     """Of what was read from one file of a generic format. It renames the metrics of an evaluation's file."""
     if not any(map(_holds_a_training, files)):
-        return has_problems and not files
+        is_a_jobs = any(each.is_console and layout.may_be_the_jobs_log(each.path) for each in endings)
+        return is_a_jobs or (has_problems and not files)
     for file in files:
         _mark_an_evaluation(file)
     return True

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def typed(value: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(value, shape, str_keys=True)
     except msgspec.ValidationError as error:
-        raise UnreadableError(shorten(f"a field is wrong: {error}")) from None
+        raise UnreadableError(echoed(f"a field is wrong: {error}")) from None
 
 
 def parser(shape: type[T]) -> Callable[[bytes], T]:

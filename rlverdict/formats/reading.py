@@ -14,7 +14,7 @@ import msgspec
 from rlverdict.formats.samples.collector import Collector
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.settings import flattened
+from rlverdict.model.settings import flattened, hidden_digests
 from rlverdict.trial.scan import Kind, MetricFile, Problem, Scan, Settings
 from rlverdict.trial.version_records import VersionRecord, pack
 
@@ -68,14 +68,15 @@ class Reading:
 
     def add_rows(self, rows: Finishable, path: str, has_lines: bool = True) -> None:
         """What only the whole file shows is noted afresh for each part of a growing one."""
-        problems = Reading(Scan(self.scan.kind), kind=self.kind) if self.is_growing else self
+        problems = Reading(Scan(self.scan.kind), self.is_named, kind=self.kind) if self.is_growing else self
         self.scan.metric_files.append(self.to_finish(rows).finish(path, problems, has_lines))
         self.passing_problems = problems.scan.problems if self.is_growing else []
+        self.scan.unread += problems.scan.unread if self.is_growing else []
 
     def add_settings(self, path: str, source: str, nested: Mapping[Any, Any], began: float | None = None) -> None:
         """Secrets are left out here, so that no cache holds one."""
         if len(self.scan.settings) < _SETTINGS_OF_A_SCAN and (nested or began):
-            self.scan.settings.append(Settings(path, source, flattened(nested), began))
+            self.scan.settings.append(Settings(path, source, flattened(nested), began, hidden_digests(nested)))
 
     def leave_out(self, fields: Collection[str]) -> None:
         """Of the file that is being read."""
@@ -84,7 +85,7 @@ class Reading:
     def forget(self, path: str) -> None:
         """The file that was read last turned out to be something else."""
         scan = self.scan
-        for found in (scan.files, scan.metric_files, scan.problems, scan.settings):
+        for found in (scan.files, scan.metric_files, scan.problems, scan.settings, scan.endings, scan.unread):
             while found and found[-1].path == path:
                 found.pop()
         self._first_problem.pop(path, None)

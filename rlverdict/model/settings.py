@@ -1,4 +1,4 @@
-"""A nested configuration as flat, short values, without anything that looks like a secret."""
+"""A nested configuration as flat, short values, with only what may be published."""
 
 from __future__ import annotations
 
@@ -8,28 +8,35 @@ import json
 import math
 import numbers
 import os
-import re
 import zlib
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from itertools import islice
 
-from rlverdict.model import secrets
-from rlverdict.model.text import printable, shorten
+from rlverdict.model.harmless import is_a_plain_key, is_harmless
+from rlverdict.model.secrets import HIDDEN
 
 Value = str | int | float | bool | None
 MOST = 3000
-HIDDEN = "(hidden)"
 _DEPTH, _WIDTH, _ITEMS = 12, 200, 64
-_NAME = re.compile(r"[\w.-]{1,80}")
 
 
-def flattened(settings: Mapping[object, object], prefix: str = "") -> dict[str, Value]:
-    return {
-        shorten(printable(key), _WIDTH): HIDDEN if secrets.is_secret(key, value) else _short(value)
-        for key, value in islice(_leaves(settings, prefix, 0), MOST)
-        if not secrets.holds_a_secret(key)
-    }
+def flattened(settings: Mapping[object, object]) -> dict[str, Value]:
+    return screened(dict(islice(_leaves(settings, "", 0), MOST)))
+
+
+def screened(settings: Mapping[str, Value]) -> dict[str, Value]:
+    return {key: shown(key, value) for key, value in settings.items() if is_a_plain_key(key)}
+
+
+def shown(key: str, value: Value) -> Value:
+    return value if len(str(value)) <= _WIDTH and is_harmless(key, value) else HIDDEN
+
+
+def hidden_digests(settings: Mapping[object, object]) -> dict[str, int]:
+    """To tell whether what is hidden has changed. A guess could be tested against one, so none is ever published."""
+    leaves = islice(_leaves(settings, "", 0), MOST)
+    return {key: zlib.crc32(ascii(value).encode()) for key, value in leaves if shown(key, value) != value}
 
 
 def _leaves(value: object, key: str, depth: int) -> Iterator[tuple[str, Value]]:
@@ -41,9 +48,7 @@ def _leaves(value: object, key: str, depth: int) -> Iterator[tuple[str, Value]]:
     elif isinstance(value, list | tuple) and not all(map(_is_scalar, value[:_ITEMS])) and depth < _DEPTH:
         yield from _leaves(dict(enumerate(value[:_ITEMS])), key, depth + 1)
     elif isinstance(value, list | tuple):
-        items = [_scalar(each) for each in value[:MOST]]
-        names = (each for each in items[:-1] if isinstance(each, str) and _NAME.fullmatch(each))
-        yield key, HIDDEN if any(map(secrets.names_a_secret, names)) else json.dumps(items, ensure_ascii=False)
+        yield key, json.dumps([_scalar(each) for each in value[:MOST]], ensure_ascii=False)
     else:
         yield key, _scalar(value)
 
@@ -71,12 +76,3 @@ def _scalar(value: object) -> Value:
         return float(value) if math.isfinite(value) else str(float(value))
     # The text of any other object may hold its address, or anything.
     return str(value) if isinstance(value, str | os.PathLike) or type(value).__name__ == "dtype" else None
-
-
-def _short(value: Value) -> Value:
-    """With a checksum of what is cut off, so that a change there still shows."""
-    if not isinstance(value, str):
-        return value
-    if len(text := printable(value)) <= _WIDTH:
-        return text
-    return f"{shorten(text, _WIDTH - 10)} #{zlib.crc32(text.encode()):08x}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from rlverdict.model.citation import Citation, Frozen
 from rlverdict.model.finding import Finding
@@ -13,6 +13,7 @@ from rlverdict.model.settings import Value
 
 Status = Literal["pass", "fail", "inconclusive"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
+Ended = Literal["finished", "died", "running", "unknown"]
 EXIT_CODES: dict[str, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
@@ -62,6 +63,13 @@ class Input(Frozen):
     """Why it is not the trial's evidence."""
 
 
+class LeftOut(Frozen):
+    """A folder, a file or a logged name that was not judged."""
+
+    what: str
+    why: str
+
+
 class Difference(Frozen):
     """One compared metric, where it is farthest from the baseline."""
 
@@ -91,13 +99,15 @@ class Trial(Frozen):
 
 
 class Identity(Frozen):
-    """How a trial was set up. What looks like a secret is left out."""
+    """How a trial was set up. Text is shown only where it is known to be harmless."""
 
     settings: dict[str, Value] = Field(default_factory=dict)
     """By dotted key. `commit` and `packages.NAME` are the code's."""
     sources: list[str] = Field(default_factory=list)
     unread: list[str] = Field(default_factory=list)
     """Files of settings that could not be read."""
+    hiding: list[str] = Field(default_factory=list)
+    """Files that hold text which is not shown."""
 
 
 class Change(Frozen):
@@ -140,6 +150,10 @@ class Verdict(Frozen):
     checks: dict[str, CheckSummary]
     findings: list[Finding]
     """In the order in which they happened."""
+    ended: Ended = "unknown"
+    """How the last job ended, as far as its files tell. One that fell short of its plan has died."""
+    left_out: list[LeftOut] = Field(default_factory=list)
+    """At most 50. Weights, code, pictures and the like are known to be beside the point, and are not listed."""
     incidents: list[Incident] = Field(default_factory=list)
     differences: list[Difference] = Field(default_factory=list)
     inputs: list[Input] = Field(default_factory=list)
@@ -179,6 +193,7 @@ class Verdict(Frozen):
         decisive = "error" if self.status == "fail" else "gap"
         return next((finding for finding in self.findings if finding.severity == decisive), None)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def headline(self) -> str:
         """The verdict in a sentence."""

@@ -11,14 +11,16 @@ from rlverdict import __version__
 from rlverdict.model.history.changes import changes
 from rlverdict.model.phrases import listed
 from rlverdict.model.text import natural
-from rlverdict.model.verdict import Change, Identity, Input, Progress, Verdict, status_of
+from rlverdict.model.verdict import Change, Identity, Input, LeftOut, Progress, Verdict, status_of
+from rlverdict.pipeline.accounting import left_out
 from rlverdict.pipeline.combine import combine
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.read import Scans
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.figures import Figures
+from rlverdict.rules.inputs import LEFT_OUT, NO_EVIDENCE
 from rlverdict.rules.result import CheckResult
-from rlverdict.trial.identity import identity_of, started
+from rlverdict.trial.identity import hidden_changes, identity_of, started
 from rlverdict.trial.scan import Scan
 
 _PATHS = 20
@@ -29,6 +31,8 @@ class Inventory(msgspec.Struct, frozen=True):
 
     inputs: list[Input]
     passed_over: frozenset[tuple[str, str]]  # the folder and path of each candidate that was no evidence
+    left_out: list[LeftOut]
+    how_to_read: str  # the likeliest of the files that were not
     started: float | None
     identity: Identity
     changes: list[Change]
@@ -45,23 +49,37 @@ def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
     passed_over = set()
     for url, run in plan.runs:
         used = {file.path for scan in scans[url].values() for file in scan.files}
+        # The console of the job that runs this check goes on growing.
+        with_rows = {file.path for scan in scans[url].values() for file in scan.metric_files}
+        used -= {end.path for scan in scans[url].values() for end in scan.endings if not end.outcome} - with_rows
         used |= {problem.path for scan in scans[url].values() for problem in scan.problems}
         passed_over |= {(run.folder, e.path) for unit in run.of("other") for e in unit.entries if e.path not in used}
     own = list(scans[None].values())
     identity = identity_of(own)
-    differing = changes(identity_of(list(scans[plan.baselines[0].url].values())), identity) if plan.baselines else []
-    return Inventory(_inputs(plan, own), frozenset(passed_over), started(own), identity, differing, progress)
+    theirs = list(scans[plan.baselines[0].url].values()) if plan.baselines else []
+    differing = changes(identity_of(theirs), identity, hidden_changes(theirs, own)) if theirs else []
+    aside = left_out(plan.trial, own, [path for folder, path in passed_over if folder == plan.trial.folder])
+    how = f"Nothing was read from {aside[0].what}. {aside[0].why}" if any(scan.unread for scan in own) else ""
+    return Inventory(
+        _inputs(plan, own), frozenset(passed_over), aside, how, started(own), identity, differing, progress
+    )
 
 
 def conclude(plan: Plan, results: Mapping[str, CheckResult], read: Inventory) -> Conclusion:
     ordered = {name: _with_path_notes(plan, name, results[name]) for name in catalogue().checks}
     any_input = next((each.paths[0] for each in read.inputs if not each.left_aside), None)
     checks, findings = combine(ordered, plan.policy, plan.subject, any_input, is_live=read.progress is not None)
+    if read.how_to_read and all(finding.rule != LEFT_OUT.name for finding in findings):
+        findings = [
+            f.but(message=f"{f.message} {read.how_to_read}") if f.rule == NO_EVIDENCE.name else f for f in findings
+        ]
     verdict = Verdict(
         status=status_of(findings),
         trial=plan.subject.model_copy(update={"started": read.started}),
         checks=checks,
         findings=findings,
+        ended=next((result.ended for result in ordered.values() if result.ended), "unknown"),
+        left_out=read.left_out,
         incidents=[incident for result in ordered.values() for incident in result.incidents],
         differences=[row for result in ordered.values() for row in result.differences],
         inputs=read.inputs,

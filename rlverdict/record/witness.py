@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rlverdict.record.tensors import local
+from rlverdict.record.tensors import is_sharded, local
 
 NAME = "rlverdict_witness"
 # So small that its square vanishes in the gradient norm, yet large enough to survive clipping and Adam.
@@ -63,6 +63,8 @@ class Witness:
         if not isinstance(hidden, Tensor):
             raise TypeError("The module given as `at` must return hidden states, alone or first in a tuple.")
         table = getattr(self._owner, NAME)  # under FSDP, the whole one that is lent for this pass
+        if is_sharded(table):
+            raise ValueError("Under FSDP, call the whole model, and not its parts: only that gathers the witness.")
         if self._mark == _FAINT and table.dtype == torch.float16:
             raise ValueError("float16 parameters are not supported: the witness's marks would round to zero.")
         ids = self._ids_of(hidden).to(hidden.device)

@@ -15,6 +15,10 @@ _ELEMENTS = {"error": "failure", "gap": "error", "warning": "system-out"}
 def render(verdict: Verdict) -> str:
     suite = ElementTree.Element("testsuite", name=printable(wording.title(verdict)))
 
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, value in (("ended", verdict.ended), ("left_out", wording.left_out(verdict))):
+        ElementTree.SubElement(properties, "property", name=name, value=printable(value))
+
     def case(check: str, name: str, element: str, message: str, detail: str = "") -> None:
         own = ElementTree.SubElement(suite, "testcase", classname=f"rlverdict.{check}", name=printable(name))
         if element:
@@ -37,7 +41,7 @@ def render(verdict: Verdict) -> str:
                 else f"The check is {check.status}: see the other findings."
             )
             case(name, name, element, reason)
-    suite.set("tests", str(len(suite)))
+    suite.set("tests", str(len(suite.findall("testcase"))))
     for attribute, element in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{element}"))))
     root = ElementTree.Element("testsuites", {**suite.attrib, "name": "rlverdict"})

@@ -81,7 +81,11 @@ def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None =
         for name, check in verdict.checks.items()
     )
     parts += ["## Checks", _table(("Check", "Status", "Covered", "Notes"), checks)]
-    facts = [("Trial", verdict.trial.url), *(("Baseline", url) for url in verdict.baselines), ("Report", report)]
+    facts = [
+        ("Ended", wording.ended(verdict)),
+        *([("Left out", wording.left_out(verdict))] if verdict.left_out else []),
+    ]
+    facts += [("Trial", verdict.trial.url), *(("Baseline", url) for url in verdict.baselines), ("Report", report)]
     parts.append("\n".join(f"- {name}: {_text(value)}" for name, value in facts))
     return "\n\n".join(parts) + "\n"
 

@@ -23,6 +23,12 @@ SIGNS = {
     "pass": "✓",
     "incident": "·",
 }
+_ENDED = {
+    "finished": "The job finished.",
+    "died": "The job did not come to its end.",
+    "running": "The job had not ended.",
+    "unknown": "Nothing says whether the job finished.",
+}
 _LIVE = {"at the end": "It is not applied.", "once it lasts": "It only warns until it has lasted."}
 
 
@@ -86,6 +92,14 @@ def roles(verdict: Verdict) -> dict[str, list[str]]:
 def status(verdict: Verdict) -> str:
     warned = f", {counted(len(verdict.warnings), 'warning')}" if verdict.status == "pass" and verdict.warnings else ""
     return (f"RUNNING, {verdict.status} so far" if verdict.live else verdict.status.upper()) + warned
+
+
+def ended(verdict: Verdict) -> str:
+    return _ENDED[verdict.ended]
+
+
+def left_out(verdict: Verdict) -> str:
+    return listed((each.what for each in verdict.left_out), 4)
 
 
 def setting(value: Value) -> str:

@@ -12,7 +12,7 @@ from rlverdict.model.errors import RlverdictError
 from rlverdict.model.finding import Finding
 from rlverdict.model.hole import Hole
 from rlverdict.model.policy import S, Section
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 from rlverdict.rules.figures import Contrast
 from rlverdict.rules.result import CheckResult
 from rlverdict.rules.rule import Rule
@@ -96,4 +96,4 @@ def crash_of(error: BaseException) -> str:
         raise error
     if os.environ.get("RLVERDICT_DEBUG"):
         traceback.print_exception(error)
-    return shorten(f"{type(error).__name__}: {error}")
+    return echoed(f"{type(error).__name__}: {error}")

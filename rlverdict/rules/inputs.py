@@ -100,6 +100,26 @@ STARTS_LATE = Rule(
     action="Put the earlier jobs' files in the trial's folder.",
     tuning="Make it a gap under `[rules]` if a trial must be whole to pass.",
 )
+STEPS_MISSING = Rule(
+    "input.steps-missing",
+    "gap",
+    detects="The metrics have a hole of over ten logging intervals and a tenth of the run.",
+    matters="The run may have broken in those steps.",
+    causes="A job whose files are elsewhere, a logger that was down, or a trainer that drops rows that are not finite.",
+    action="Put the missing job's files in the trial's folder.",
+)
+LEFT_OUT = Rule(
+    "input.left-out",
+    "gap",
+    detects=(
+        "What looks like a reward, a loss, an evaluation, log-probabilities or advantages is in a form that no reader"
+        " takes, and no other file has it."
+    ),
+    matters="The fault may be in just those values.",
+    causes="A loop's own way of logging, or a value that was logged as an object.",
+    action="Use the policy that the message gives, or log one number a step.",
+    tuning='`[paths] metrics` names the files to read, and the role "none" under `[metrics.roles]` disowns a name.',
+)
 WAIVER_UNUSED = Rule(
     "input.waiver-unused",
     "warning",
@@ -118,6 +138,8 @@ RULES = (
     UNREADABLE,
     TORN_RECORD,
     STARTS_LATE,
+    STEPS_MISSING,
+    LEFT_OUT,
     WAIVER_UNUSED,
 )
 _OF_FILES = {

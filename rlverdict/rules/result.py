@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rlverdict.model.finding import Finding
 from rlverdict.model.hole import Hole
-from rlverdict.model.verdict import Difference, Incident, RoleTaken, Trend
+from rlverdict.model.verdict import Difference, Ended, Incident, RoleTaken, Trend
 from rlverdict.rules.figures import Figures
 
 
@@ -22,6 +22,7 @@ class CheckResult(BaseModel):
     notes: list[str] = Field(default_factory=list)
     roles: list[RoleTaken] = Field(default_factory=list)
     trainer: str | None = None
+    ended: Ended | None = None
     trends: list[Trend] = Field(default_factory=list)
     incidents: list[Incident] = Field(default_factory=list)
     differences: list[Difference] = Field(default_factory=list)

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from rlverdict.formats import registry
 from rlverdict.model import layout
 from rlverdict.model.phrases import listed
+from rlverdict.model.text import natural
 from rlverdict.pipeline.plan.folders import Folder, tree
 from rlverdict.pipeline.plan.nested import OF_ONE_TRIAL
 from rlverdict.store import Entry
 from rlverdict.trial.scan import Kind
 
 ROOT = "."
+_BOARDS = ("tensorboard", "tb")
 
 
 class _Trial(NamedTuple):
@@ -28,6 +30,7 @@ class _Trial(NamedTuple):
 class Discovery:
     probe: Callable[[Sequence[Entry]], set[Kind]]  # looks into files, and is asked only where names leave it open
     was_one_trial: Callable[[str], bool] = lambda path: True  # by its stored verdict
+    starts_late: Callable[[Sequence[Entry]], bool] = lambda entries: False
     trials: list[str] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)  # why, by folder
     experiments: list[str] = field(default_factory=list)  # the folders that hold trials, at any depth
@@ -54,6 +57,8 @@ class Discovery:
         # A folder that is marked as a trial is not searched by content, so a sweep opens no file of a current one.
         others = [child for part in parts for child in part.folders if not child.is_part]
         inner = [trial for child in others for trial in self._at_or_within(child, may_probe and not is_marked)]
+        if may_probe and not is_marked and self._are_its_own(inner, parts):
+            return [_Trial(folder, {kind for each in inner for kind in each.kinds}, False)]
         has_marked_parts = any(map(self._is_marked, parts[1:])) and not is_marked
         was_several = folder.has_verdict and not is_marked
         if has_marked_parts or self._are_trials(inner, is_marked) or (was_several and self._has_rivals(folder, inner)):
@@ -67,6 +72,19 @@ class Discovery:
         if is_marked or (may_probe and (inner or not kinds)):  # a stray file's name must not hide a trial below it
             kinds = self.probe(folder.all_files() if is_marked else files)
         return [_Trial(folder, kinds, is_marked)] if kinds else inner
+
+    def _are_its_own(self, inner: list[_Trial], parts: list[Folder]) -> bool:
+        """A writer's subfolders beside its main file, or folders of jobs that each resume the one before."""
+        if len(inner) < 2 or any(each.is_marked for each in inner):
+            return False
+        written = [
+            child for part in parts[1:] if part.kinds and part.name.startswith(_BOARDS) for child in part.folders
+        ]
+        later = sorted((each.folder for each in inner), key=lambda folder: natural(folder.path))[1:]
+        return all(each.folder in written for each in inner) or (
+            all(layout.JOB.fullmatch(each.folder.name) for each in inner)
+            and all(self.starts_late(folder.all_files()) for folder in later)
+        )
 
     def _are_trials(self, inner: list[_Trial], is_marked: bool) -> bool:
         """Folders with the same kind of evidence are trials; with different kinds, they may be one trial's parts."""

@@ -21,7 +21,7 @@ from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.plan import policy_file
 from rlverdict.pipeline.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER
 from rlverdict.pipeline.plan.plan import OutsideRootError, make_plan
-from rlverdict.pipeline.plan.probe import kinds_of_evidence
+from rlverdict.pipeline.plan.probe import kinds_of_evidence, starts_late
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
 from rlverdict.pipeline.publish import announcing, index
@@ -72,7 +72,9 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
         policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
     stored = tuple(f"/{OUT_FOLDER}/{name}" for name in ("verdict.json", LIVE, ANNOUNCED))
     view.prefetch([locations.join(root, entry.path) for entry in entries if entry.path.endswith(stored)], VERDICT_BYTES)
-    found = Discovery(partial(_probe, root), partial(_was_one_trial, root, view)).run(entries)
+    found = Discovery(partial(_probe, root), partial(_was_one_trial, root, view), partial(starts_late, root)).run(
+        entries
+    )
     urls = [locations.join(root, path) for path in found.trials]
     view.prefetch(sorted({url for trial in urls for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []

@@ -117,3 +117,8 @@ class Store(ABC):
                 if not (tries := tries - 1):
                     raise
         return None
+
+
+def refusal(why: str) -> Iterator[bytes]:
+    yield from ()
+    raise UnreadableError(why)

@@ -7,15 +7,9 @@ they start from, the run before them and the folder above, and those hold the me
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 
 from rlverdict.model import layout
-
-_REFERENCE = re.compile(
-    r"(^|[-_.])(ref|reference|base|baseline|init|initial|sft|teacher|pretrained|reward|rm|judge|prev|previous|parent"
-    r"|data|datasets?)($|[-_.\d])"
-)
 
 
 def why_foreign(name: str, target: str, entered: Sequence[str]) -> str | None:
@@ -26,7 +20,7 @@ def why_foreign(name: str, target: str, entered: Sequence[str]) -> str | None:
         return "it is a link to a folder above"
     if layout.OUTPUT.fullmatch(name) or layout.CHECKPOINT.fullmatch(name):
         return None
-    if _REFERENCE.search(name.lower()) or _is_a_model(target):
+    if layout.is_a_reference(name) or _is_a_model(target):
         return "it is a link to a model or data from elsewhere"
     if os.path.dirname(target) == os.path.dirname(entered[0]):
         return "it is a link to another trial"

@@ -17,7 +17,7 @@ from rlverdict.model.errors import (
     WriteConflictError,
 )
 from rlverdict.store import links
-from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden
+from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store, is_hidden, refusal
 
 _CHUNK = 1 << 20
 _PASSING = (errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)  # on a network file system
@@ -50,7 +50,7 @@ class LocalStore(Store):
         for entry in entries:
             path = os.path.join(folder, entry.path)
             if entry.obstacle:
-                yield Blob(entry.path, 0, _refuse(entry.obstacle))
+                yield Blob(entry.path, 0, refusal(entry.obstacle))
                 continue
             yield Blob(entry.path, entry.size, _chunks(path, entry.start, entry.size - entry.start), path)
             if entry.version != ANY_VERSION and ((now := self.stat(path)) is None or now.version != entry.version):
@@ -140,11 +140,6 @@ def _chunks(path: str, start: int, size: int) -> Iterator[bytes]:
             raise InputsChangedError(f"{path} was removed while it was being read.") from None
         except PermissionError:
             raise UnreadableError("permission denied") from None
-
-
-def _refuse(why: str) -> Iterator[bytes]:
-    yield from ()
-    raise UnreadableError(why)
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import base64
+import hashlib
 import os
 import threading
 from collections import deque
@@ -16,7 +18,7 @@ import s3fs
 
 from rlverdict.model.errors import DeniedError, InputsChangedError, TransientStoreError, UsageError, WriteConflictError
 from rlverdict.store import locations
-from rlverdict.store.base import ANY_VERSION, UNCONDITIONAL, Blob, Entry, Store, bare, is_hidden
+from rlverdict.store.base import ANY_VERSION, UNCONDITIONAL, Blob, Entry, Store, bare, is_hidden, refusal
 from rlverdict.store.s3_errors import MissingError, UnsupportedError, translate
 
 _RANGE = 8 << 20
@@ -57,11 +59,14 @@ class S3Store(Store):
     def walk(self, url: str) -> list[Entry] | None:
         start, entries, exists = len(_prefix(url)), [], "/" not in url[5:]
         try:
-            for page in self._pages(url):
+            pages = list(self._pages(url))
+            if any(_obstacle(item) for page in pages for item in page.get("Contents", [])):
+                pages = list(self._pages(url, OptionalObjectAttributes=["RestoreStatus"]))
+            for page in pages:
                 for item in page.get("Contents", []):
                     exists, path = True, item["Key"][start:]
                     if path and not path.endswith("/") and not is_hidden(path):
-                        entries.append(Entry(path, item["Size"], bare(item["ETag"]), _seconds(item)))
+                        entries.append(Entry(path, item["Size"], bare(item["ETag"]), _seconds(item), _obstacle(item)))
         except MissingError:
             return None
         return sorted(entries, key=lambda entry: entry.path) if exists else None
@@ -97,9 +102,12 @@ class S3Store(Store):
 
     def open_each(self, folder: str, entries: Iterable[Entry]) -> Iterator[Blob]:
         entries = list(entries)
-        small = (self._get(folder, e, e.start) for e in entries if 0 < e.size - e.start <= _SMALL)
+        small = (self._get(folder, e, e.start) for e in entries if 0 < e.size - e.start <= _SMALL and not e.obstacle)
         with closing(self._in_order(small, _SMALL_AHEAD)) as bodies:
             for entry in entries:
+                if entry.obstacle:
+                    yield Blob(entry.path, 0, refusal(entry.obstacle))
+                    continue
                 if 0 < entry.size - entry.start <= _SMALL:
                     yield Blob(entry.path, entry.size, iter([next(bodies)]))
                     continue
@@ -146,7 +154,7 @@ class S3Store(Store):
         page = self._start(self._request("list_objects_v2", url, Prefix=prefix, MaxKeys=1)).result()
         return next((item["Key"] for item in page.get("Contents", [])), None)
 
-    def _pages(self, url: str, **options: str) -> Iterator[dict[str, Any]]:
+    def _pages(self, url: str, **options: Any) -> Iterator[dict[str, Any]]:
         while True:
             page = self._start(self._request("list_objects_v2", url, **options)).result()
             yield page
@@ -170,7 +178,8 @@ class S3Store(Store):
     async def _put(self, url: str, data: bytes, **options: str) -> None:
         if url.endswith(".html"):  # so that a browser shows it
             options["ContentType"] = "text/html; charset=utf-8"
-        await self._request("put_object", url, Body=data, **options)
+        checksum = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()  # for Object Lock
+        await self._request("put_object", url, Body=data, ContentMD5=checksum, **options)
 
     async def _request(self, method: str, url: str, **options: Any) -> dict[str, Any]:
         bucket, _, key = url[5:].partition("/")
@@ -180,7 +189,11 @@ class S3Store(Store):
             try:
                 async with self._connecting:
                     client = await self._fs.set_session()
-                reply: dict[str, Any] = await getattr(client, method)(Bucket=bucket, **options)
+                shape = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method]).input_shape
+                # s3fs adds these settings, such as a key for encryption, only to its own calls.
+                settings = {**self._fs.s3_additional_kwargs, **self._fs.req_kw}
+                taken = {name: value for name, value in settings.items() if name in shape.members}
+                reply: dict[str, Any] = await getattr(client, method)(Bucket=bucket, **taken | options)
                 if stream := reply.get("Body"):
                     async with stream:
                         reply["Body"] = await stream.read()
@@ -209,6 +222,12 @@ class S3Store(Store):
 def _prefix(url: str) -> str:
     key = url[5:].partition("/")[2]
     return f"{key}/" if key else ""
+
+
+def _obstacle(item: dict[str, Any]) -> str | None:
+    restored = item.get("RestoreStatus", {})
+    is_archived = item.get("StorageClass") in ("GLACIER", "DEEP_ARCHIVE") and "RestoreExpiryDate" not in restored
+    return "it is archived; restore it first" if is_archived else None
 
 
 def _seconds(item: dict[str, Any]) -> float:

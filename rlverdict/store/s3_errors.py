@@ -41,6 +41,8 @@ def translate(error: Exception, url: str) -> StoreError:
         return WriteConflictError(f"Another check wrote {url} first.")
     if (status >= 500 and status != 501) or status == 429 or code in _BUSY:
         return TransientStoreError(f"The store could not serve {url} ({code}).")
+    if code == "InvalidObjectState":
+        return StoreError(f"{url} is archived. Restore it first.")
     if status in (401, 403):
         return DeniedError(f"The store refused access to {url} ({code}). Check the credentials.")
     is_unsupported = status == 501 or code in ("NotImplemented", "InvalidArgument", "InvalidRequest")

@@ -8,13 +8,20 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 _OF_THE_MACHINE = re.compile(
-    r"^_|^ts$|/s(ec)?$|per_sec|_vs_samples$|^(time|timing\w*|perf|performance|ray|system|profiling|mem|memory)[/._-]"
-    r"|(^|[^a-z])(timings?|timers?|timestamp|throughput|mfu|t?flops|total_flos|elapsed)($|[^a-z])"
+    r"^_|^ts$|/s(ec)?$|per_sec|_vs_samples$"
+    r"|^(train|eval|val)/time/"
+    r"|^(time|timeperf|timing\w*|perf|performance|ray|system|profiling|mem|memory)[/._-]"
 )
 # These may also be part of the name of a data set or a reward function.
-_MEASURES_OF_THE_MACHINE = re.compile(r"[a-z]*times?|memory|durations?")
+_MEASURES_OF_THE_MACHINE = re.compile(
+    r"(run|wall|step|cpu|gpu|up|date)?times?|memory|durations?|timings?|timers?|timestamp|throughput|mfu|t?flops|flos|elapsed"
+)
 _QUANTITIES = {"acc", "accuracy", "score", "reward", "penalty", "loss", "norm", "pass", "correct"}
-_UNITS = {"s", "ms", "sec", "seconds", "gb", "mb", "gib", "mean", "avg", "min", "max", "total", "used", "taken"}
+_UNITS = {
+    *("s", "ms", "sec", "seconds", "gb", "mb", "gib", "mean", "avg", "min", "max", "total", "used", "taken"),
+    *("per", "sample", "step", "token", "allocated", "reserved", "peak"),
+}
+_SCORE_OF_A_NAME = re.compile(r"(eval_)?rewards/[^/]+/(mean|std)|val-(core|aux)/.*|val/test_score/.*")
 _EVALUATION = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "benchmark"}
 _COUNTER = re.compile(r"(^|/)(_?step|global_step)$")
 _SEPARATORS = re.compile(r"[^\w*]+")
@@ -53,6 +60,8 @@ def is_system(name: str) -> bool:
     """Timing, throughput, memory and the like: no two runs agree on these."""
     if _OF_THE_MACHINE.search(key(name)):
         return True
+    if _SCORE_OF_A_NAME.fullmatch(key(name)):
+        return False
     parts = words(name)
     places = [place for place, word in enumerate(parts) if _MEASURES_OF_THE_MACHINE.fullmatch(word)]
     if not places:
@@ -65,6 +74,10 @@ def is_system(name: str) -> bool:
 def is_step_counter(name: str) -> bool:
     # verl's timing_s/step is a duration.
     return bool(_COUNTER.search(key(name))) and not ("/" in name and is_system(name))
+
+
+def is_epoch(name: str) -> bool:
+    return bool(re.fullmatch(r"((trainer|training|current|global)_)?ep(och)?", flat(name)))
 
 
 def ends_a_job(logged: Iterable[str]) -> bool:

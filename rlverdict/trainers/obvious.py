@@ -19,12 +19,12 @@ _NOT_A_MEAN = {
     *("coef", "coeff", "weight", "scale", "len", "length", "chosen", "rejected", "model", "baseline", "ema", "ratio"),
 }
 _WHOLE_NAMES: dict[Role, str] = {
-    "reward": r"rewards?( rewards?)?|scores?|return|rew",
+    "reward": r"rewards?( rewards?)?|scores?|returns?|rew",
     "reward_spread": r"(group )?rewards? std|std rewards?|adv(antages?)? std",
     "reward_max": r"rewards? max|max rewards?",
     "reward_min": r"rewards? min|min rewards?",
-    "loss": r"(pg |lm )?loss( loss)?",
-    "grad_norm": r"(grad(ient)? ?|g)norm",
+    "loss": r"(pg |lm )?loss(es)?( loss)?",
+    "grad_norm": r"(grad(ient)? ?|g)norms?",
     "learning_rate": r"lr|learning rate",
     "entropy": r"(token )?entropy( loss)?",
     "kl": r"kl( div(ergence)?| loss| ref)?|ref kl",
@@ -49,6 +49,8 @@ def obvious_role(flat: str) -> tuple[Role, bool] | None:
     for role, pattern in _WHOLE_NAMES.items():
         if re.fullmatch(pattern, core) and (role != "plan" or flat in ("max_steps", "total_steps")):
             return role, True
+    if re.fullmatch(r"acc(uracy|uracies)?|(success|win|pass|solve) rate", core):
+        return "reward", False
     if words[-1] == "loss":
         return "other_loss", False
     if flat.endswith("grad_norm"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,7 @@ from rlverdict.trainers.names import is_evaluation
 from rlverdict.trainers.obvious import obvious_role
 
 _TO_RECOGNISE = 3  # of a trainer's names
-_ANYONES = re.compile(r"(train_)?(reward|loss|grad_norm|lr|learning_rate|entropy|kl)")  # so they name no trainer
+_TRAINERS_OWN = ("actor_", "critic_", "lm_", "objective_", "optim_")
 _OBVIOUS = 1000  # ranks after every trainer
 
 
@@ -109,6 +108,8 @@ def _listed(match: _Match, place: int, measures: dict[str, str], by_glob: bool) 
         # A short glob fits many names, so it needs the trainer to be recognised.
         if ("*" in pattern) != by_glob or (by_glob and not match.is_recognised and pattern.count("_") < 3):
             continue
+        if by_glob and pattern.startswith("eval_*") and by == "name":
+            continue
         meaning = Meaning(role, (place, rank), by, limits.get(pattern))
         for name, flat in bare.items():
             if fnmatchcase(flat, pattern) if by_glob else flat == pattern:
@@ -131,6 +132,11 @@ def _matches(logged: frozenset[str]) -> list[_Match]:
     return sorted((_match(trainer, prefixes) for trainer in trainers()), key=lambda match: -match.count)
 
 
+def _is_anyones(flat: str) -> bool:
+    """Such as `reward_std` or `loss/mean`, which name no trainer."""
+    return bool(obvious_role(flat)) and flat.count("_") < 2 and not flat.startswith(_TRAINERS_OWN)
+
+
 def _match(trainer: Trainer, prefixes: Mapping[str, set[str]]) -> _Match:
     found: dict[str, set[str]] = {"": set()}
     for _, pattern in _patterns(trainer):
@@ -141,4 +147,4 @@ def _match(trainer: Trainer, prefixes: Mapping[str, set[str]]) -> _Match:
         p for p, patterns in found.items() if not p or len(patterns) > 2 or max(n.count("_") for n in patterns) > 2
     ]
     prefix = min(likely, key=lambda prefix: (-len(found[prefix]), len(prefix), prefix))
-    return _Match(trainer, prefix, len(found[prefix]), not all(map(_ANYONES.fullmatch, found[prefix])))
+    return _Match(trainer, prefix, len(found[prefix]), not all(map(_is_anyones, found[prefix])))

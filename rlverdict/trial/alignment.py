@@ -1,12 +1,15 @@
-"""Console rows whose steps were guessed, put at the steps that another source of the same job states."""
+"""Rows whose steps were guessed or count within an epoch, placed by another source or by an earlier job."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from rlverdict.model import layout
+from rlverdict.model.text import natural
 from rlverdict.trainers import names
 from rlverdict.trial.curves import Curve, Integers, is_close
 from rlverdict.trial.segments import Segment
@@ -16,10 +19,26 @@ _COMPARED = 8  # points
 
 def aligned(files: Sequence[list[Segment]]) -> list[list[Segment]]:
     stating = [segment for segments in files for segment in segments if not segment.file.guessed_steps]
-    return [
+    files = [
         [_aligned(each, stating) if each.file.guessed_steps and each.training else each for each in segments]
         for segments in files
     ]
+    latest: dict[str, Segment] = {}
+    for segments in sorted(filter(None, files), key=lambda each: (each[0].file.began or 0, natural(each[0].file.path))):
+        series = layout.series(segments[0].file.path) + segments[0].run
+        if series in latest and (offset := _steps_before(segments[0], latest[series])):
+            segments[:] = [_moved(each, partial(np.add, offset)) for each in segments]
+        latest[series] = segments[-1]
+    return list(files)
+
+
+def _steps_before(segment: Segment, earlier: Segment) -> int:
+    """A job whose steps start again, but whose epoch goes on, is a resume."""
+    ours, theirs = segment.epochs, earlier.epochs
+    if not (ours and theirs and segment.training) or segment.first > ours.interval:
+        return 0
+    done = theirs.steps[theirs.values < ours.values[0]]
+    return int(done[-1]) + (ours.interval if segment.first == 0 else 0) if len(done) > _COMPARED else 0
 
 
 def _aligned(segment: Segment, stating: list[Segment]) -> Segment:
@@ -48,8 +67,9 @@ def _true_steps(guessed: Curve, other: Curve) -> Integers | None:
 
 
 def _renumbered(segment: Segment, old: Integers, new: Integers) -> Segment:
-    def moved(steps: Integers) -> Integers:
-        return new[np.minimum(np.searchsorted(old, steps), len(old) - 1)]
+    return _moved(segment, lambda steps: new[np.minimum(np.searchsorted(old, steps), len(old) - 1)])
 
+
+def _moved(segment: Segment, moved: Callable[[Integers], Integers]) -> Segment:
     parts = {name: [part._replace(steps=moved(part.steps)) for part in each] for name, each in segment.parts.items()}
     return replace(segment, parts=parts)

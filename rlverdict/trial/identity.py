@@ -8,23 +8,33 @@ from itertools import islice
 from rlverdict.model import settings
 from rlverdict.model.text import natural
 from rlverdict.model.verdict import Identity
-from rlverdict.trial.scan import Scan
+from rlverdict.trial.scan import Scan, Settings
 
 _EARLIEST, _LATEST = 1e9, 1e10  # seconds since 1970
+_PATHS = 8
 
 
 def identity_of(scans: Sequence[Scan]) -> Identity:
     """Of two values the later file's counts, so the last job's."""
-    found = sorted(
-        (each for scan in scans for each in scan.settings if each.values), key=lambda each: natural(each.path)
-    )
+    found = _in_order(scans)
     merged = {key: value for each in found for key, value in each.values.items()}
     unread = sorted({problem.path for scan in scans for problem in scan.problems if problem.kind == "settings"})
     return Identity(
         settings=dict(sorted(islice(merged.items(), settings.MOST))),
         sources=sorted({each.source for each in found}),
-        unread=unread[:20],
+        unread=unread[:_PATHS],
+        hiding=list(dict.fromkeys(each.path for each in found if each.hidden))[-_PATHS:],
     )
+
+
+def hidden_changes(before: Sequence[Scan], after: Sequence[Scan]) -> set[str]:
+    old, new = ({k: v for each in _in_order(scans) for k, v in each.hidden.items()} for scans in (before, after))
+    return {key for key in old.keys() & new.keys() if old[key] != new[key]}
+
+
+def _in_order(scans: Sequence[Scan]) -> list[Settings]:
+    found = (each for scan in scans for each in scan.settings if each.values)
+    return sorted(found, key=lambda each: natural(each.path))
 
 
 def started(scans: Sequence[Scan]) -> float | None:

@@ -46,8 +46,10 @@ def is_a_habit(stretches: int, records: int) -> bool:
 
 def counted_on(steps: Integers, epochs: Floats) -> Integers | None:
     """What to add to each step, if steps start again with each epoch."""
-    epochs = np.floor(np.nan_to_num(epochs))
-    if not ((steps[1:] <= steps[:-1]) & (epochs[1:] > epochs[:-1])).any():
+    goes_back, epochs = steps[1:] <= steps[:-1], np.nan_to_num(epochs)
+    # A fractional epoch is whole at its first step, or at its last.
+    epochs = max((np.floor(epochs), np.ceil(epochs)), key=lambda whole: (goes_back & (whole[1:] > whole[:-1])).sum())
+    if not (goes_back & (epochs[1:] > epochs[:-1])).any():
         return None
     _, numbers = np.unique(epochs, return_inverse=True)
     lengths = np.zeros(numbers.max() + 1, np.int64)
@@ -163,6 +165,10 @@ class Span:
         starts_late = self.first > self.interval + 1 and not other.began_after(self)
         return starts_late and other.first < self.first <= other.last + other.interval
 
+    def redoes(self, other: Span) -> bool:
+        """A new job logs most of what the one before did. An evaluator shares a name or two with it."""
+        return self.resumes(other) or 2 * len(set(self.topics) & set(other.topics)) > len(other.topics)
+
     def is_told_apart_from(self, other: Span) -> bool:
         return bool(self.run and other.run and self.run != other.run)
 
@@ -205,7 +211,7 @@ def trainings(spans: Iterable[S]) -> list[list[Job[S]]]:
     for span in sorted(spans, key=_order):
         series = [(layout.series(span.path), topic) for topic in span.topics]
         before = span.previous or next((latest[key] for key in series if key in latest), None)
-        if before and (before is span.previous or _is_next_in_its_series(span, before)):
+        if before and (before is span.previous or _is_next_in_its_series(span, before, homes[before][0])):
             home = _placed_after(span, *homes[before])
         else:
             alike = next((by_topic[topic] for topic in span.topics if by_topic[topic]), [])
@@ -237,20 +243,26 @@ def _in_one_folder(first: Span, second: Span) -> bool:
     return layout.run_folder(first.path) == layout.run_folder(second.path)
 
 
-def _is_next_in_its_series(span: Span, before: Span) -> bool:
-    """By the clocks inside the files, else by their names; never by a file's time."""
+def _is_next_in_its_series(span: Span, before: Span, jobs: list[Job[S]]) -> bool:
+    """By the clocks inside the files, else by their steps and names; never by a file's time."""
     if span.is_told_apart_from(before):
         return span.resumes(before)
     if span.began is not None and before.ended is not None:
-        return span.began_after(before)
-    return natural(span.path) > natural(before.path)
+        return span.began_after(before) and span.redoes(before)
+    if span.is_a_record_of_others and layout.job_folder(span.path) == layout.job_folder(before.path):
+        return False  # of two saves with different histories, either may be the stale one
+    if _follows(jobs[0].spans[0], span):  # it is the first job, whatever its name
+        return False
+    is_a_job = span.resumes(before) or (layout.is_named_for_a_job(span.path) and span.redoes(before))
+    return is_a_job and natural(span.path) > natural(before.path)
 
 
 def _follows(later: Span, earlier: Span) -> bool:
     """Of files whose names do not relate them."""
     if later.resumes(earlier) and later.last >= earlier.last:
         return True
-    return later.began_after(earlier) and _in_one_folder(later, earlier) and not later.is_told_apart_from(earlier)
+    is_one_writer = layout.writer(later.path) == layout.writer(earlier.path) and not later.is_told_apart_from(earlier)
+    return is_one_writer and later.began_after(earlier) and later.redoes(earlier)
 
 
 def _placed(span: S, jobs: list[Job[S]]) -> tuple[list[Job[S]], Job[S]] | None:

@@ -70,7 +70,7 @@ def _keys(segment: Segment, naming: Naming) -> dict[str, str]:
 
 def _clash(sources: list[Curve]) -> tuple[Citation, ...]:
     """Two records that give one step different values."""
-    if len(sources) == 1 or names.is_system(sources[0].name) or names.flat(sources[0].name) == "epoch":
+    if len(sources) == 1 or names.is_system(sources[0].name) or names.is_epoch(sources[0].name):
         return ()  # a trainer and its orchestrator each time their own step, and a console rounds the epoch
     each = [source.steps for source in sources]
     steps, owners = np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))

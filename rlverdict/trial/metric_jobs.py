@@ -44,8 +44,16 @@ def latest_checkpoints(files: Iterable[MetricFile]) -> list[MetricFile]:
         job = layout.job_folder(file.path)
         if job not in latest or (file.reached_step or 0) >= (latest[job].reached_step or 0):
             latest[job] = file
-    kept = {file.path for file in latest.values()}
-    return [file for file in files if not file.is_checkpoint or file.path in kept]
+    return [
+        file for file in files if not file.is_checkpoint or not _repeats(latest[layout.job_folder(file.path)], file)
+    ]
+
+
+def _repeats(later: MetricFile, earlier: MetricFile) -> bool:
+    """A checkpoint that is left from another launch has a history of its own."""
+    main = max(earlier.blocks, key=lambda block: len(block.steps), default=None)
+    same = (block for block in later.blocks if main and block.names == main.names)
+    return later is not earlier and (not main or all(block.values.startswith(main.values) for block in same))
 
 
 def resolve(files: Iterable[Sequence[Segment]]) -> MetricJobs:

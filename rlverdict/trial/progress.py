@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from rlverdict.model import layout
 from rlverdict.model.citation import Citation
 from rlverdict.trainers import names
+from rlverdict.trial import ending
 from rlverdict.trial.curves import Curve
 from rlverdict.trial.run import Run
+from rlverdict.trial.scan import Ending
+
+_PLAN = re.compile(r"(\w+\.)?(total_training_steps|(n|num|total)_(grpo|ppo|rl|train|training)_steps|(n|num)_updates)")
 
 
 class Reached(NamedTuple):
@@ -41,6 +47,7 @@ def reached(run: Run) -> Reached | None:
         for file in run.metric_files
         if file.reached_step is not None and run.metric_jobs.is_current(file)
     ]
+    found += [Reached(each.bar[0], Citation(path=each.path), None, 0) for each in _bars(run) if each.bar]
     curves = training_curves(run)
     if curves:
         curve = max(curves, key=lambda curve: (curve.steps[-1], -curve.interval))
@@ -62,6 +69,8 @@ def planned(run: Run) -> Planned | None:
         if file.planned_step:
             return Planned(file.planned_step, "its trainer state" if file.is_checkpoint else file.path, where)
         return Planned(file.planned_steps or 0, file.path, where, slack=1)
+    for each in _bars(run)[:1]:
+        return Planned(each.bar[1] if each.bar else 0, f"the progress bar in {each.path}", [Citation(path=each.path)])
     for curve in run.curves.in_role("plan"):
         if len(values := np.unique(curve.finite()[1])) == 1 and len(curve.steps) > 1 and 0 < values[0] < 2**62:
             return Planned(int(values[0]), f"its column {curve.name}", [curve.cite(curve.steps[-1])], slack=1)
@@ -69,4 +78,37 @@ def planned(run: Run) -> Planned | None:
         # AReaL counts from 0, so its last step is one less than the total.
         from_one = min((curve.steps[0] for curve in training_curves(run)), default=0) == 1
         return Planned(run.config.total_steps - (not from_one), run.config.path, [Citation(path=run.config.path)])
+    return _planned_in_the_settings(run)
+
+
+def _bars(run: Run) -> list[Ending]:
+    """transformers prints its rows to one stream, and its progress bar to the other."""
+    unnumbered = {layout.job_of_a_log(file.path) for file in run.metric_files if file.guessed_steps}
+    last = ending.of_the_last_job(run) if unnumbered else []
+    return [each for each in last if each.bar and layout.job_of_a_log(each.path) in unnumbered]
+
+
+def _planned_in_the_settings(run: Run) -> Planned | None:
+    # Only in transformers is `max_steps` the run's. Elsewhere it may be an episode's.
+    is_transformers = "logging_steps" in run.settings or "num_train_epochs" in run.settings
+    for key, value in run.settings.items() if "total_train_epochs" not in run.settings else ():  # AReaL's is a cap
+        if (_PLAN.fullmatch(key) or (key == "max_steps" and is_transformers)) and type(value) is int and value > 0:
+            stating = (each.path for scan in run.scans for each in scan.settings if each.values.get(key) == value)
+            return Planned(value, f"its setting {key}", [Citation(path=max(stating))], slack=1)
+    return None
+
+
+def is_short(end: Reached, plan: Planned) -> bool:
+    return end.step + end.unlogged + plan.slack < plan.step
+
+
+def death(run: Run, has_met_its_plan: bool) -> Ending | None:
+    """What says that the last job died. The last words of an earlier one do not, where the run went on to its end."""
+    last, with_rows = ending.of_the_last_job(run), {layout.job_of_a_log(file.path) for file in run.metric_files}
+    has_finished = has_met_its_plan or any(each.outcome in ("finished", "stopped") for each in last)
+    for each in last:
+        is_of_an_earlier_job = has_met_its_plan and run.restarts and layout.job_of_a_log(each.path) not in with_rows
+        is_before_a_later_job = is_of_an_earlier_job and len(ending.jobs_like(run, each)) <= len(run.restarts)
+        if each.outcome == "died" and not (each.may_be_noise and has_finished) and not is_before_a_later_job:
+            return each
     return None

@@ -79,12 +79,13 @@ class SampleStore:
             newest = max((batch.step for batch in batches), default=NO_STEP)
             batches = {batch for batch in batches if batch.step < newest}
         covered = {(batch.source, batch.eval, batch.step) for batch in batches}
-        has_train_data = any(batch.source == "train_data" for batch in batches)
+        has_loss_calls = any(batch.source == "loss_calls" for batch in batches)
+        is_compared = has_loss_calls and any(map(_compares_training_data, self.tables))
         return {
             batch
             for batch in batches
             if (_REPEATS.get(batch.source), batch.eval, batch.step) not in covered
-            and not (batch.source == "loss_calls" and has_train_data)
+            and not (batch.source == "loss_calls" and is_compared)
         }
 
     @property
@@ -152,6 +153,12 @@ def _unpacked(table: bytes, columns: Sequence[str] | None = None) -> pl.DataFram
     return frame.with_columns(pl.col("step").fill_null(NO_STEP))
 
 
+def _compares_training_data(table: bytes) -> bool:
+    """miles leaves the trainer's log-probabilities out of that dump if it skips their forward pass."""
+    frame = _unpacked(table)
+    return "compared" in frame.columns and frame.filter(source="train_data")["compared"].count() > 0
+
+
 def _joined(table: pl.DataFrame) -> pl.DataFrame:
     """One row for each sample. `tokens_path` is the file of its per-token columns, where that is another."""
     is_joined = pl.col("source").is_in(_JOINED) & pl.col("number").is_not_null()
@@ -159,7 +166,11 @@ def _joined(table: pl.DataFrame) -> pl.DataFrame:
     if spread["path"].n_unique() <= spread.select("eval", "step").n_unique():
         return table
     key = ("eval", "step", "number", "sibling")  # one episode can give several samples of one index
-    spread = spread.with_columns(sibling=pl.int_range(pl.len()).over("path", "number"))
+    # They may be on different ranks, whose files also repeat one another.
+    by_tokens = (pl.col("completion").rank("dense").cast(pl.Int64) - 1).over("eval", "step", "source", "number")
+    in_file = pl.int_range(pl.len()).over("path", "number")
+    is_alone = (pl.col("source") == "train_data") & (pl.len().over("path", "number") == 1)
+    spread = spread.with_columns(sibling=pl.when(is_alone).then(by_tokens.fill_null(0)).otherwise(in_file))
     spread = spread.sort(pl.col("source").replace_strict(_JOINED, range(len(_JOINED))), maintain_order=True)
     is_trainers = pl.col("source") == "train_data"
     merged = spread.group_by(key, maintain_order=True).agg(

@@ -26,6 +26,7 @@ Dump = Literal[
     "traces",
     "all_traces",
     "token_exports",
+    "own",
 ]
 PART = "reward/"  # starts the name of each reward function's column
 POSITIONS = (0, 16, 64, 256, 1024, 4096, 16384)  # where each range of generated tokens starts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from typing import Literal, get_args
 
 import msgspec
@@ -12,6 +13,9 @@ from rlverdict.trial.events import AnyEvent
 # "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
 Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "settings", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+# Two NaNs that stand for a null and for an empty cell. Only the whole column shows whether a value was due there.
+NULL: float = struct.unpack(">d", bytes.fromhex("7ff8000000000a01"))[0]
+EMPTY: float = struct.unpack(">d", bytes.fromhex("7ff8000000000a02"))[0]
 RUN_LABEL = "_run"  # a column of a metric file: a number for the run that each row says it is of
 
 
@@ -62,12 +66,48 @@ class TrainerConfig(msgspec.Struct, array_like=True):
 
 
 class Settings(msgspec.Struct, array_like=True):
-    """What a file says of how the run was set up. No check depends on it."""
+    """What a file says of how the run was set up."""
 
     path: str
     source: str
     values: dict[str, Value]
     began: float | None = None
+    hidden: dict[str, int] = {}  # a digest of each text that is not in `values`
+
+
+class Trouble(msgspec.Struct, array_like=True):
+    """An error or a warning that a job printed again and again while it went on."""
+
+    text: str
+    line: int
+    step: int
+    count: int
+
+
+class Ending(msgspec.Struct, array_like=True):
+    """What one file says of how its job ended."""
+
+    path: str
+    outcome: Literal["finished", "stopped", "died", "running"] | None = None  # "stopped" is early, and on purpose
+    cause: str = ""  # it completes "the job died ..."
+    line: int | None = None
+    may_be_noise: bool = False  # if the training had come to its end, as processes say such things when they shut down
+    run: str = ""
+    began: float | None = None
+    is_console: bool = False
+    is_of_a_training: bool = True  # else of some program beside it
+    bar: tuple[int, int] | None = None  # where a console without rows left its progress bar, and of how many
+    troubles: list[Trouble] = []
+
+
+class Unread(msgspec.Struct, frozen=True, array_like=True):
+    """A file, or a name in one, whose numbers no reader took."""
+
+    path: str
+    line: int | None
+    shape: str  # a row, with only its names and numbers
+    name: str | None = None  # that of a value which is likely to matter
+    is_whole_file: bool = True
 
 
 class ReadFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -92,8 +132,10 @@ class Scan(msgspec.Struct):
     problems: list[Problem] = []
     events: list[AnyEvent] = []
     metric_files: list[MetricFile] = []
-    version_records: list[bytes] = []  # tables of evidence/version_records.py
-    samples: list[bytes] = []  # tables of evidence/samples.py
+    version_records: list[bytes] = []  # tables of trial/version_records.py
+    samples: list[bytes] = []  # tables of trial/samples.py
     excerpts: list[Excerpt] = []  # only of the samples that were asked for
     configs: list[TrainerConfig] = []
     settings: list[Settings] = []
+    endings: list[Ending] = []
+    unread: list[Unread] = []

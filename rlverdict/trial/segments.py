@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from statistics import median_high
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from rlverdict.trainers.roles import Naming, trainer_of
 from rlverdict.trial import jobs, restarts
 from rlverdict.trial.curves import ROWS, Curve, Floats, Integers, Part, agreement
 from rlverdict.trial.scan import RUN_LABEL, MetricFile
+from rlverdict.trial.unlogged import without_unlogged
 
 Parts = dict[str, list[Part]]  # by the name that was logged
 _TRAINING = ("loss", "preference_loss", "grad_norm", "reward", "learning_rate")  # the best to follow first
+_LEADING = 8
 
 
 @dataclass(eq=False)
@@ -53,7 +56,14 @@ class Segment:
 
     @cached_property
     def first(self) -> int:
-        return min(map(self.first_of, self.measures))
+        """Where most of its measures start. A resumed job may log its settings at step 0."""
+        firsts = sorted(map(self.first_of, self.measures))
+        earliest = median_high(firsts) - 2 * max(self.curve(name).interval for name in self.measures[:_LEADING])
+        return next(first for first in firsts if first >= earliest)
+
+    @property
+    def epochs(self) -> Curve | None:
+        return next((self.curve(name) for name in self.parts if names.is_epoch(name)), None)
 
     @cached_property
     def last(self) -> int:
@@ -83,6 +93,8 @@ def segments(file: MetricFile, naming: Naming) -> Iterator[list[Segment]]:
     """For each run in the file, its jobs in order."""
     parts = _parts(file)
     labels = parts.pop(RUN_LABEL, None)
+    roles = {name: meaning.role for name, meaning in naming.meanings(parts).items()}
+    parts = {name: kept for name, each in parts.items() if (kept := without_unlogged(name, each, roles.get(name)))}
     if not parts:
         return
     trainer, training = trainer_of(parts), training_names(list(parts), naming)
@@ -192,10 +204,9 @@ def _by_job(whole: Segment) -> list[Segment]:
 
 
 def _count_epochs_on(segment: Segment, rows: _Rows) -> bool:
-    epoch = next((parts for name, parts in segment.parts.items() if names.flat(name) in ("epoch", "ep")), None)
-    if epoch is None:
+    if segment.epochs is None:
         return False
-    places, _, epochs = _in_order(epoch)
+    places, _, epochs = _in_order(segment.epochs.parts)
     if (offsets := jobs.counted_on(rows.steps, epochs[_latest(places, rows.places)])) is None:
         return False
     segment.counts_by_epoch = True

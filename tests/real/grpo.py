@@ -25,7 +25,7 @@ WORDS += [str(digit) for digit in range(10)]
 class Killed(TrainerCallback):
     def on_step_end(self, args, state, control, **_):
         if state.global_step == KILLED_AT:
-            raise InterruptedError
+            raise InterruptedError("the node is going down")
 
 
 def toy():
@@ -83,7 +83,7 @@ def job(out, name, resume):
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
     grpo = trainer(out, name)
-    if name.startswith("resume") and not resume:
+    if name == "killed" or (name.startswith("resume") and not resume):
         grpo.add_callback(Killed)
     if name == "resume-resets-lr" and resume:
         for state in ("optimizer.pt", "scheduler.pt"):
@@ -100,6 +100,6 @@ if __name__ == "__main__":
             )
             process.start()
             process.join()
-            is_killed = name.startswith("resume") and not resume
+            is_killed = name == "killed" or (name.startswith("resume") and not resume)
             if bool(process.exitcode) != is_killed:
                 sys.exit(f"{name} ended with {process.exitcode}; see its train.log.")

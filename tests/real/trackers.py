@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -50,6 +51,22 @@ def mlflow(uri):
             mlflow.log_metrics(row(step), step=step)
 
 
+def failing(root):
+    """Each ends as a job does that raises an exception."""
+    start = "import sys, wandb, mlflow; rows = [{'loss': 1 / step} for step in range(1, 9)]\n"
+    logging = "with mlflow.start_run():\n [mlflow.log_metrics(row, step) for step, row in enumerate(rows)]\n "
+    scripts = {
+        "wandb": "run = wandb.init(dir=sys.argv[1], mode='offline'); [run.log(row) for row in rows]\n",
+        "mlflow-files": f"mlflow.set_tracking_uri(f'file://{{sys.argv[1]}}/mlruns'); mlflow.set_experiment('t')\n{logging}",
+        "mlflow-database": f"mlflow.set_tracking_uri(f'sqlite:///{{sys.argv[1]}}/mlflow.db')\n{logging}",
+    }
+    for name, script in scripts.items():
+        (out := root / "failed" / name).mkdir(parents=True)
+        Path("train.py").write_text(f"{start}{script}raise MemoryError('no room for the batch')\n")
+        done = subprocess.run([sys.executable, "train.py", out], capture_output=True, text=True)
+        assert "no room for the batch" in done.stderr, done.stderr
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]).resolve()
     settings = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}
@@ -62,3 +79,5 @@ if __name__ == "__main__":
     swanlab(root / "swanlab")
     mlflow((root / "mlflow-files/mlruns").as_uri())
     mlflow(f"sqlite:///{root}/mlflow-database/mlflow.db")
+
+    failing(root)

@@ -8,6 +8,7 @@ from rlverdict.checks.health.rules.divergence import divergence
 from rlverdict.checks.health.rules.evaluation_falls import evaluation_falls
 from rlverdict.checks.health.rules.groups_of_one import groups_of_one
 from rlverdict.checks.health.rules.job_unfinished import job_unfinished
+from rlverdict.checks.health.rules.left_out import left_out
 from rlverdict.checks.health.rules.limit_unused import limit_unused
 from rlverdict.checks.health.rules.logprob_gap import logprob_gap
 from rlverdict.checks.health.rules.lr_jump import lr_jump
@@ -17,9 +18,11 @@ from rlverdict.checks.health.rules.mode_collapse import mode_collapse
 from rlverdict.checks.health.rules.no_preference import no_preference
 from rlverdict.checks.health.rules.no_signal import no_signal
 from rlverdict.checks.health.rules.recovery_differs import recovery_differs
+from rlverdict.checks.health.rules.recurring_errors import recurring_errors
 from rlverdict.checks.health.rules.reward_collapse import reward_collapse
 from rlverdict.checks.health.rules.reward_part_dead import reward_part_dead
 from rlverdict.checks.health.rules.starts_late import starts_late
+from rlverdict.checks.health.rules.steps_missing import steps_missing
 from rlverdict.checks.health.rules.stopped_early import stopped_early
 from rlverdict.checks.health.rules.too_few_healings import too_few_healings
 from rlverdict.checks.health.rules.truncated import truncated
@@ -28,7 +31,7 @@ from rlverdict.rules.check import Check
 CHECK = Check(
     "health",
     asks="Did the run learn and finish, and did its learning rate survive a restart?",
-    reads=("events", "metrics", "config", "rollout_data"),
+    reads=("events", "metrics", "config", "settings", "rollout_data"),
     policy={"health": HealthPolicy, "recovery": RecoveryPolicy},
     prepare=facts.prepare,
     rules=(
@@ -46,7 +49,10 @@ CHECK = Check(
         metric_stopped,
         stopped_early,
         job_unfinished,
+        recurring_errors,
         starts_late,
+        steps_missing,
+        left_out,
         limit_unused,
         too_few_healings,
         recovery_differs,

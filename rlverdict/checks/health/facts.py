@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import get_args
 
 from rlverdict.checks.health.incidents import incidents
+from rlverdict.checks.health.outcome import Outcome, outcome
 from rlverdict.checks.health.policy import HealthPolicy, RecoveryPolicy
 from rlverdict.checks.health.symptoms.finders import FINDERS
 from rlverdict.checks.health.symptoms.sign import Sign
@@ -35,6 +36,10 @@ class Health:
         return trainings(self.run.curves, self.policy.no_signal_after)
 
     @cached_property
+    def outcome(self) -> Outcome:
+        return outcome(self.run, self.policy.planned_steps)
+
+    @cached_property
     def signs(self) -> list[tuple[Training, Sign]]:
         return [(training, sign) for training in self.trainings for finder in FINDERS for sign in finder(training)]
 
@@ -59,6 +64,8 @@ def describe(facts: Health) -> CheckResult:
     notes = ["The reward has reached the best that any sample had, so flat groups and no gradient are no fault."] * any(
         training.is_solved for training in facts.trainings
     )
+    if stop := facts.outcome.stop:
+        notes.append(f"The run stopped before its plan on purpose, as {stop.path} shows.")
     if found[_INCIDENTS:]:
         notes.append(f"The timeline has the first {_INCIDENTS} of {counted(len(found), 'incident')}.")
     return CheckResult(
@@ -68,4 +75,5 @@ def describe(facts: Health) -> CheckResult:
         roles=sorted(roles, key=lambda taken: get_args(Role).index(taken.role))[:_ROLES],
         trainer=curves.trainer,
         trends=trends(curves),
+        ended=facts.outcome.ended,
     )

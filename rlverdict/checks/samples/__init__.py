@@ -15,6 +15,7 @@ from rlverdict.checks.samples.rules.evaluation_leak import evaluation_leak
 from rlverdict.checks.samples.rules.flaky_reward import flaky_reward
 from rlverdict.checks.samples.rules.gap_outliers import gap_outliers
 from rlverdict.checks.samples.rules.identical import identical
+from rlverdict.checks.samples.rules.left_out import left_out
 from rlverdict.checks.samples.rules.length_mismatch import length_mismatch
 from rlverdict.checks.samples.rules.loops import loops
 from rlverdict.checks.samples.rules.loss_mask import loss_mask
@@ -51,6 +52,7 @@ CHECK = Check(
         evaluation_leak,
         prompts_replayed,
         prompts_skipped,
+        left_out,
     ),
     depends_on=facts.depends_on,
     describe=summary.describe,

@@ -13,6 +13,7 @@ from rlverdict.trial import restarts, several
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.restarts import Restart
 from rlverdict.trial.run import SAMPLE_KINDS, Run
+from rlverdict.trial.samples import PART, parts_of
 
 
 @dataclass
@@ -56,11 +57,25 @@ class Audit:
         return restarts.merged([*self.run.restarts, *self.run.samples.restarts])
 
     def _marked(self, table: pl.DataFrame) -> pl.DataFrame:
-        trained = table.filter(~pl.col("eval"))
+        trained = table.filter(~pl.col("eval")).drop(self._other_columns(table))
         marker = self._marker or marks.Marker.of(trained, self.max_gap)
         if len(trained):
             self._marker = marker
         return marker.marked(trained)
+
+    def _other_columns(self, table: pl.DataFrame) -> list[str]:
+        """TRL's tables hold whatever else was logged of a sample. Its metrics name the true reward functions."""
+        logged = {name for curve in self.run.curves for name in curve.spellings}
+        parts = parts_of(table)
+        named = [part for part in parts if any(n.endswith(f"rewards/{part.removeprefix(PART)}/mean") for n in logged)]
+        return [part for part in parts if named and part not in named]
+
+    @cached_property
+    def _evaluated_steps(self) -> list[int]:
+        """TRL's evaluation overwrites the completions of its step."""
+        return [
+            step for curve in self.run.curves.named(["eval_reward", "eval/reward"]) for step in curve.steps.tolist()
+        ]
 
     def _sums(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
         marked = self._marked(table)
@@ -76,6 +91,7 @@ class Audit:
             [marked.select("step", "lag", "gap"), marked.select("step", lag="oldest_lag", gap="gap_before_update")]
         )
         lags = by_lag.drop_nulls().group_by("step", "lag").agg(pl.col("gap").mean(), samples=pl.len())
+        table = table.filter((pl.col("source") != "trl") | ~pl.col("step").is_in(self._evaluated_steps))
         prompts = table.select("step", "eval", "prompt").drop_nulls().unique()
         return steps.sort("step"), lags.sort("step", "lag"), prompts.sort("step", "eval", "prompt")
 

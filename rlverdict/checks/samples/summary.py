@@ -7,7 +7,7 @@ from itertools import pairwise
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
 from rlverdict.checks.samples.gaps import gap_by_lag
-from rlverdict.model.phrases import counted, listed, named
+from rlverdict.model.phrases import counted, named
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.figures import Bars, Contrast, Figures, Plot
 from rlverdict.rules.result import CheckResult
@@ -26,15 +26,9 @@ def describe(facts: Audit) -> CheckResult:
     steps = [step for step in facts.steps["step"] if step != NO_STEP]
     result = CheckResult(coverage={"samples": facts.total("samples"), "steps": len(steps)}, figures=_figures(facts))
     if evaluated := facts.run.samples.evaluated:
-        result.notes.append(f"Kept apart, and only searched for leaks: {counted(evaluated, 'evaluation sample')}.")
+        result.notes.append(f"Kept apart from the training: {counted(evaluated, 'evaluation sample')}.")
     if len(steps) > 2 and len(absent := _absent(steps)):
         result.notes.append(f"No sample was dumped at {named('step', absent)}, so those were not judged.")
-    if partly := [file for scan in facts.run.scans for file in scan.files if file.left_out]:
-        fields, first = sorted({name for file in partly for name in file.left_out}), min(file.path for file in partly)
-        result.notes.append(
-            f"Not judged, as the shape is not that of input_ids: {listed(fields)} in {counted(len(partly), 'file')},"
-            f" such as {first}."
-        )
     known = {restart.place for restart in facts.run.restarts}
     result.incidents = [restart.incident() for restart in facts.run.samples.restarts if restart.place not in known]
     return result

@@ -1,4 +1,4 @@
-"""The settings that a trainer prints when it starts: Megatron's table, verl's and NeMo-RL's dict, miles' report."""
+"""The settings that a trainer prints when it starts: Megatron's table, a dict or an object, miles' report."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ from rlverdict.model.errors import UnreadableError
 
 _DOTTED = re.compile(r"\s*(\w{1,100}) \.{3,} (.{1,2000})")
 _DICT = re.compile(r"\{'(actor_rollout_ref|algorithm|checkpointing|cluster)': \{")
+_OBJECT = re.compile(r"(?<![\w=])(MasterConfig|Namespace)\(\w+=")
+_OPAQUE = re.compile(r"<[\w.]+(: | object at )[^<>]*>")
+_NOT_PYTHON = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 _REPORT = "ENV_REPORT_JSON="
 _CLOCK = re.compile(rb"(?m)^([^\n]{0,40}?)(20\d\d)[-/]?([01]\d)[-/]?([0-3]\d)[ T-]([0-2]\d):([0-5]\d):([0-5]\d)")
 _WHOLE_NUMBER = re.compile(r"[-+]?\d+")
@@ -35,7 +38,7 @@ def literal(text: str) -> object:
 def add(head: bytes, path: str, reading: Reading) -> None:
     """`head` is the start of a console log."""
     found: dict[str, Any] = {}
-    has_any = any(sign in head for sign in (b" ...", b"': {", _REPORT.encode()))
+    has_any = any(sign in head for sign in (b" ...", b"': {", b"MasterConfig(", b"Namespace(", _REPORT.encode()))
     lines = COLOUR.sub("", head.decode(errors="replace")).splitlines() if has_any else []
     unprefixed = (line[prefix.end() :] if (prefix := RAY.match(line)) else line for line in lines)
     for line in unprefixed:
@@ -43,10 +46,25 @@ def add(head: bytes, path: str, reading: Reading) -> None:
             found[dotted[1]] = literal(dotted[2].strip())
         elif _DICT.match(line):
             found |= _dict(line, unprefixed)
+        elif printed := _OBJECT.search(line):
+            with suppress(*_NOT_PYTHON), warnings.catch_warnings(action="ignore"):
+                source = _OPAQUE.sub("None", line[printed.start() :].strip())
+                found |= fields if isinstance(fields := _value(ast.parse(source, mode="eval").body), dict) else {}
         elif _REPORT in line:
             with suppress(UnreadableError):
                 found |= of_report(json_text.parse(line.partition(_REPORT)[2].encode()))
     reading.add_settings(path, "console", found, _first_clock(head))
+
+
+def _value(node: ast.expr) -> object:
+    """Of an object's repr. Nothing is called: a call stands for the mapping of its keywords."""
+    if isinstance(node, ast.Call):
+        return {each.arg: _value(each.value) for each in node.keywords} or None
+    if isinstance(node, ast.Dict):
+        return {str(_value(key)): _value(value) for key, value in zip(node.keys, node.values, strict=True) if key}
+    with suppress(ValueError):
+        return ast.literal_eval(node)
+    return None
 
 
 def _dict(first: str, rest: Iterator[str]) -> dict[str, Any]:
@@ -57,7 +75,7 @@ def _dict(first: str, rest: Iterator[str]) -> dict[str, Any]:
             parts.append(line)
             depth += line.count("{") - line.count("}")
     with (
-        suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
+        suppress(*_NOT_PYTHON),
         warnings.catch_warnings(action="ignore"),
     ):
         if isinstance(found := ast.literal_eval("\n".join(parts)), dict):

@@ -12,7 +12,7 @@ from pyroaring import BitMap
 from rlverdict.formats.events.fields import Count, Hashes, Head, Id, digest
 from rlverdict.formats.json_text import typed
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 from rlverdict.trial import events as ev
 
 _Weight = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
@@ -65,7 +65,7 @@ class _Comparison(msgspec.Struct):
 
 def _start(head: Head, record: Any) -> ev.JobStart:
     body = typed(record, _Start)
-    note = body.note and shorten(body.note, 300)
+    note = body.note and echoed(body.note, 300)
     return ev.JobStart(*head, body.cells, body.ranks, body.cell, body.table_is_clear, body.step, note)
 
 
@@ -104,7 +104,7 @@ def _comparison(head: Head, record: Any) -> ev.EngineComparison:
 REDUCERS: dict[str, Callable[[Head, Any], ev.AnyEvent]] = {
     "recorder_start": _start,
     "recorder_finish": lambda head, record: ev.JobFinish(*head),
-    "recorder_failure": lambda head, record: ev.RecorderFailure(*head, shorten(typed(record, _Failure).cause, 300)),
+    "recorder_failure": lambda head, record: ev.RecorderFailure(*head, echoed(typed(record, _Failure).cause, 300)),
     "recorder_state": _state,
     "witness_count": _count,
     "engine_comparison": _comparison,

@@ -17,7 +17,7 @@ from rlverdict.formats.events.fields import Count, Hashes, Head, Id, Index, dige
 from rlverdict.formats.json_text import typed
 from rlverdict.formats.metrics.rows import numbers
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 from rlverdict.trial import events as ev
 
 
@@ -104,7 +104,7 @@ class Reducer:
             moment = datetime.fromisoformat(head.timestamp)
             time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         except (ValueError, OverflowError):
-            raise UnreadableError(f"the timestamp {shorten(head.timestamp, 40)!r} is not ISO 8601") from None
+            raise UnreadableError(f"the timestamp {echoed(head.timestamp, 40)!r} is not ISO 8601") from None
         if head.rollout_id is None and kind not in _OUTSIDE_ROLLOUTS:
             raise UnreadableError(f"the {kind} event has no rollout_id")
         given = head.source

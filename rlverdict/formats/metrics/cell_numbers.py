@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from rlverdict.formats.metrics.rows import nonfinite
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 
 _SPACES = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys(" \u00a0\u202f\u2009'\u2019"))
 _ERROR_VALUES = {"#num!", "#div/0!"}
@@ -64,6 +64,6 @@ class CellNumbers:
         if whole or self._separator == ",":
             return True
         raise UnreadableError(
-            f"{shorten(cell, 40)!r} could be a fraction or thousands, as other cells use the other decimal mark;"
+            f"{echoed(cell, 40)!r} could be a fraction or thousands, as other cells use the other decimal mark;"
             " save the table without digit grouping"
         )

@@ -12,19 +12,19 @@ from typing import Any
 from rlverdict.formats import json_text, text
 from rlverdict.formats.metrics import json_lines, signs
 from rlverdict.formats.metrics.json_rows import JsonRows, step_key
-from rlverdict.formats.metrics.rows import numbers, step_number
+from rlverdict.formats.metrics.rows import numbers, own_counters, step_number
 from rlverdict.formats.reading import Reading
-from rlverdict.model import limits
+from rlverdict.model import layout, limits
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 from rlverdict.trainers.names import is_system
-from rlverdict.trial.scan import Block, MetricFile
+from rlverdict.trial.scan import Block, Ending, MetricFile
 
 _DEPTH = 3
 
 
 def recognises(path: str, head: bytes) -> bool:
-    return signs.is_json_of_metrics(head)
+    return not layout.is_a_log(path) and signs.is_json_of_metrics(path, head)
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -76,7 +76,16 @@ def _trainer_state(document: dict[str, Any], path: str, reading: Reading) -> Met
         )
     planned = step_number(document.get("max_steps") or 0)
     file.planned_step = planned if planned > 0 else None
+    if _has_run_out_of_patience(document.get("stateful_callbacks")):
+        reading.scan.endings.append(Ending(path, "stopped"))
     return file
+
+
+def _has_run_out_of_patience(callbacks: Any) -> bool:
+    with suppress(LookupError, TypeError):
+        state = callbacks["EarlyStoppingCallback"]
+        return bool(state["attributes"]["early_stopping_patience_counter"] >= state["args"]["early_stopping_patience"])
+    return False
 
 
 def _tables(document: dict[str, Any], name: str = "", depth: int = 0) -> Iterator[tuple[str, list[dict[str, Any]]]]:
@@ -85,6 +94,13 @@ def _tables(document: dict[str, Any], name: str = "", depth: int = 0) -> Iterato
     if key and isinstance(steps := document[key], list) and not any(isinstance(step, dict) for step in steps):
         columns = {n: c for n, c in document.items() if isinstance(c, list) and len(c) == len(steps)}
         yield name, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    elif columns := _columns(document):
+        for length in {len(column) for column in columns.values()}:
+            own = {key: column for key, column in columns.items() if len(column) == length}
+            # A shorter list was logged less often, over the same steps.
+            every, counter = max(map(len, columns.values())) // length, next(iter(own_counters(own)), None)
+            steps = own.pop(counter) if counter else range(every, (length + 1) * every, every)
+            yield "", [{"step": step, **{k: c[row] for k, c in own.items()}} for row, step in enumerate(steps)]
     elif document and all(step.isdecimal() and isinstance(row, dict) for step, row in document.items()):
         yield name, [{"step": step, **row} for step, row in document.items()]
     elif depth < _DEPTH:
@@ -93,12 +109,24 @@ def _tables(document: dict[str, Any], name: str = "", depth: int = 0) -> Iterato
                 yield from _tables(value, inner, depth + 1)
             elif isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
                 rows = [_with_value_named(row, inner) for row in value]
-                yield from [(inner, rows)] if any(map(step_key, rows)) else []
+                yield from [(inner, rows)] if any(map(step_key, rows)) or _is_own_log(rows) else []
+
+
+def _columns(document: dict[str, Any]) -> dict[str, list[Any]]:
+    """Lists of numbers with no list of steps, as a loop appends them."""
+    lists = {name: each for name, each in document.items() if isinstance(each, list) and len(each) > 2}
+    found = {name: each for name, each in lists.items() if all(type(v) in (int, float, type(None)) for v in each)}
+    is_a_setting = any(word in name for name in found for word in ("weight", "coef"))
+    return found if any(map(signs.TRAINING_NAME.search, found)) and not is_a_setting else {}
+
+
+def _is_own_log(rows: list[dict[str, Any]]) -> bool:
+    return len(rows) > 2 and any(map(signs.TRAINING_NAME.search, rows[0])) and not signs.is_of_items("", rows[0])
 
 
 def _under(name: str, row: dict[str, Any]) -> dict[str, Any]:
     step = step_key(row)
-    return {key if key in (step, name) else f"{name}/{key}": value for key, value in row.items()}
+    return {key if key in (step, name) or not name else f"{name}/{key}": value for key, value in row.items()}
 
 
 def _with_value_named(row: dict[str, Any], name: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from rlverdict.formats.metrics import signs
 from rlverdict.formats.metrics.json_rows import JsonRows
 from rlverdict.formats.metrics.rows import numbers, step_number
 from rlverdict.formats.reading import Reading
+from rlverdict.model import layout
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
 
@@ -18,7 +19,9 @@ _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
 
 def recognises(path: str, head: bytes) -> bool:
     is_one_line = path.endswith(".jsonl") and not head.lstrip().startswith(b"[")
-    return bool(_TWO_LINES.match(head) or is_one_line) and signs.is_json_of_metrics(head)
+    if layout.is_a_log(path) and not all(line.startswith(b"{") for line in head.splitlines() if line.strip()):
+        return False
+    return bool(_TWO_LINES.match(head) or is_one_line) and signs.is_json_of_metrics(path, head)
 
 
 def read(blob: Blob, reading: Reading) -> None:

@@ -10,16 +10,22 @@ from collections import defaultdict
 from contextlib import closing
 
 from rlverdict.formats import text
+from rlverdict.formats.config import mlflow_run
+from rlverdict.formats.config.printed import literal
 from rlverdict.formats.metrics.rows import Rows, step_number
 from rlverdict.formats.reading import Reading
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 from rlverdict.store import Blob
 
 _MAGIC = b"SQLite format 3\0"
 # A view of one of these names could be any query at all.
 _TABLES = "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('metrics', 'runs')"
+_HAS_PARAMS = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'params'"
+_RUNS = """
+SELECT experiment_id, run_uuid, status, start_time FROM runs WHERE lifecycle_stage IS NOT 'deleted' ORDER BY start_time
+"""
 _POINTS = """
 SELECT runs.experiment_id, runs.run_uuid, key, value, step, timestamp, is_nan
 FROM metrics JOIN runs ON metrics.run_uuid = runs.run_uuid
@@ -47,8 +53,20 @@ def read(blob: Blob, reading: Reading) -> None:
                 rows = runs[f"{experiment}/{run}"]
                 rows.add(step_number(step), place, (str(name),), array("d", [math.nan if is_nan else _value(value)]))
                 rows.clock.saw(time / 1000)
+            columns = {row[1] for row in database.execute("PRAGMA table_info(runs)")}
+            for experiment, run, status, began in (
+                list(database.execute(_RUNS)) if {"status", "start_time"} <= columns else ()
+            ):
+                reading.scan.endings.append(mlflow_run.ending(blob.path, f"{experiment}/{run}", status, began))
+                has_params = database.execute(_HAS_PARAMS).fetchone()
+                params = (
+                    database.execute("SELECT key, value FROM params WHERE run_uuid = ?", [run]) if has_params else ()
+                )
+                reading.add_settings(
+                    blob.path, "MLflow", {str(k).replace("/", "."): literal(str(v)) for k, v in params}
+                )
     except (sqlite3.Error, TypeError, ValueError, MemoryError) as error:
-        raise UnreadableError(f"the database is damaged ({shorten(str(error), 80)})") from None
+        raise UnreadableError(f"the database is damaged ({echoed(str(error), 80)})") from None
     finally:
         for run, rows in runs.items():
             file = rows.file(blob.path, has_lines=False)

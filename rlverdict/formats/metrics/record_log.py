@@ -17,6 +17,10 @@ _FRAGMENT = struct.Struct("<IHB")  # checksum, length, type
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 
 
+class CutOffError(UnreadableError):
+    """The file ends within a record."""
+
+
 def whole_records(data: bytes, start: int) -> tuple[int, int]:
     """How many bytes and records of `data`, which is at `start` in its file, are complete."""
     place, end, count = 0 if start else _HEADER_BYTES, 0, 0
@@ -44,7 +48,7 @@ def records(blob: Blob, header: bytes) -> Iterator[tuple[int, bytes]]:
             yield number, b"".join(parts)
             parts, number, size = [], number + 1, 0
     if parts:
-        raise UnreadableError(f"record {number} is cut off")
+        raise CutOffError(f"record {number} is cut off")
 
 
 def _fragments(blob: Blob, header: bytes) -> Iterator[tuple[int, bytes]]:
@@ -60,7 +64,7 @@ def _fragments(blob: Blob, header: bytes) -> Iterator[tuple[int, bytes]]:
             at, start = f"the record at byte {index * _BLOCK + place:,}", place + _FRAGMENT.size
             checksum, length, kind = _FRAGMENT.unpack(block[place:start].ljust(_FRAGMENT.size, b"\xff"))
             if (place := start + length) > len(block):
-                raise UnreadableError(f"{at} is cut off")
+                raise (CutOffError if len(block) < _BLOCK else UnreadableError)(f"{at} is cut off")
             if zlib.crc32(block[start - 1 : place]) != checksum or not _WHOLE <= kind <= _LAST:
                 raise UnreadableError(f"{at} fails its checksum")
             yield kind, block[start:place]

@@ -11,9 +11,10 @@ from typing import Any
 
 from rlverdict.formats.metrics.own_steps import on_own_axis
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
+from rlverdict.trainers.names import flat, is_evaluation, is_system
 from rlverdict.trainers.names import key as name_key
-from rlverdict.trial.scan import RUN_LABEL, Block, MetricFile
+from rlverdict.trial.scan import NULL, RUN_LABEL, Block, MetricFile
 
 STEP_COLUMNS = (  # in order of preference
     "step", "global_step", "_step", "train/global_step", "training/global_step", "trainer/global_step", "train/step",
@@ -23,7 +24,34 @@ STEP_COLUMNS = (  # in order of preference
 RUN_COLUMNS = frozenset((
     "seed", "run", "run_id", "run_name", "trial", "trial_id", "experiment", "exp", "exp_name", "experiment_name",
     "variant", "method", "algo", "algorithm", "model", "model_name", "config", "condition", "arm", "fold",
+    "rank", "name", "stage",
 ))  # fmt: skip
+KIND_COLUMNS = frozenset(
+    ("type", "split", "phase", "mode", "kind", "event", "stage")
+)  # by which a row is an evaluation's
+_EVALUATIONS = frozenset(("eval", "evaluation", "val", "valid", "validation", "test", "dev"))
+_UNITS = (
+    "step",
+    "iter",
+    "iteration",
+    "it",
+    "update",
+    "round",
+    "batch",
+    "rollout",
+    "episode",
+    "gen",
+    "epoch",
+)  # the finest first
+_COUNTER = re.compile(
+    rf"(?:(?!max|n_|num|per_|avg|mean|best|micro|mini)[a-z]+_)?({'|'.join(_UNITS)})(?:_(?:idx|index|id|num|number|no|count))?"
+)
+# As people and libraries print a number: tensor(0.3, device='cuda:0'), 0.3 ± 0.2, 30%.
+_PRINTED = re.compile(
+    r"\s*(?:[\w.]+\(\[?)?([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf))(%?)"
+    r"(?:\]?(?:, \w+=[^()]*)?\)| *\(?(?:±|\+/?-) *[\d.]+%?\)?)?\s*",
+    re.IGNORECASE,
+)
 _NONFINITE = {"nan": math.nan, "null": math.nan, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
 ROUNDED_ZERO = re.compile(r"0\.00+(?![\deE])")  # printed to fixed decimals, so it may be any small value
 _CLOCKS = ("_timestamp", "timestamp", "ts", "time")
@@ -44,6 +72,29 @@ def numbers(row: Mapping[Any, Any]) -> tuple[tuple[Any, ...], array[float]]:
     return tuple(found), array("d", found.values())
 
 
+def printed_number(value: object) -> float | None:
+    """Of a metric that was logged as text, or as a list with a value for each group or rank."""
+    if isinstance(value, list):
+        found = [each if (each := _number(item)) is not None else printed_number(item) for item in value]
+        known: list[float] = [each for each in found if each is not None]
+        return float(sum(known) / len(known)) if known and len(known) == len(found) else None
+    match = _PRINTED.fullmatch(value) if isinstance(value, str) and len(value) < 200 else None
+    return float(match[1]) / (100.0 if match[2] else 1.0) if match else None
+
+
+def own_counters(columns: Iterable[str]) -> list[str]:
+    """What a loop may have called its step, such as `grpo_step` or `update`; the likeliest first."""
+    found = {name: match for name in columns if (match := _COUNTER.fullmatch(flat(name))) and not is_system(name)}
+    return sorted(found, key=lambda name: _UNITS.index(found[name][1]))
+
+
+def of_its_kind(names: tuple[str, ...], kinds: Iterable[object]) -> tuple[str, ...]:
+    """The `reward` in a row of `"type": "eval"` is not the training's."""
+    if not any(isinstance(kind, str) and kind.strip().lower() in _EVALUATIONS for kind in kinds):
+        return names
+    return tuple(name if is_evaluation(name) or own_counters([name]) else f"eval/{name}" for name in names)
+
+
 def nonfinite(text: str) -> float | None:
     """The value of a word such as NaN or -inf."""
     value = _NONFINITE.get(text.strip().lstrip("+-").lower())
@@ -52,7 +103,7 @@ def nonfinite(text: str) -> float | None:
 
 def _number(value: object) -> float | None:
     if value is None:
-        return math.nan
+        return NULL
     if isinstance(value, str) and (special := nonfinite(value)) is not None:
         return special
     if isinstance(value, str) and _QUOTED_FLOAT.fullmatch(value):
@@ -79,7 +130,7 @@ def step_number(value: object) -> int:
     except (ValueError, OverflowError):
         number = None
     if number is None or not number.is_integer() or abs(number) >= 2**62:
-        raise UnreadableError(f"the step {shorten(repr(value), 40)} is not a whole number")
+        raise UnreadableError(f"the step {echoed(repr(value), 40)} is not a whole number")
     return value if isinstance(value, int) else int(number)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from contextlib import suppress
 from itertools import repeat
 from operator import add
@@ -13,6 +14,8 @@ import msgspec
 from rlverdict.formats import json_text
 from rlverdict.formats.config import tracked
 from rlverdict.formats.metrics import record_log
+from rlverdict.formats.metrics.console.ending import TAIL_BYTES
+from rlverdict.formats.metrics.console.log import Console
 from rlverdict.formats.metrics.json_rows import JsonRows
 from rlverdict.formats.metrics.protobuf import (
     DAMAGE,
@@ -28,9 +31,11 @@ from rlverdict.formats.metrics.protobuf import (
 from rlverdict.formats.reading import Reading
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
+from rlverdict.trial.scan import Ending
 
 _HEADER = b":W&B\xe1\xbe\x00"
-_HISTORY = 2
+_HISTORY, _OUTPUT, _EXIT = 2, 13, 18
+_LAST_LINES = 500
 _PLAIN_ITEM = re.compile(rb"\n([\0-\x7f])\x12([\0-\x7f])([ -~]{1,90}+)\x82\x01([\0-\x7f])([-+.\deE]{1,30}+)")
 _PLAIN_ITEMS = re.compile(b"(?:%s)*+" % _PLAIN_ITEM.pattern.replace(b"(", b"(?:"))
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
@@ -41,12 +46,14 @@ def recognises(path: str, head: bytes) -> bool:
 
 
 def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
-    rows = reading.state(JsonRows)
+    rows, last_words = reading.state(lambda: (JsonRows(), _LastWords()))
+    number = 0
     try:
         for number, record in record_log.records(blob, _HEADER):
             try:
                 if _HISTORY not in (fields := fields_of(record)):
                     reading.add_settings(blob.path, "W&B", tracked.of_wandb_record(fields))
+                    last_words.take(fields)
                 for history in map(as_bytes, fields.get(_HISTORY, ())):
                     plain, rest = _plain_items(history) if shortcuts else ({}, history)
                     # W&B writes the items of a row in any order.
@@ -54,8 +61,40 @@ def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
                     rows.add_object({name: row[name] for name in sorted(row)}, number)
             except (*DAMAGE, UnreadableError):
                 reading.skip(blob.path, None, UnreadableError(f"record {number} is not a row of W&B's history"))
+    except record_log.CutOffError:
+        if last_words.exit_code is not None or not number:
+            raise
+        last_words.is_cut_off = True
     finally:
         reading.add_rows(rows, blob.path, has_lines=False)
+        reading.scan.endings.append(last_words.ending(blob.path))
+
+
+class _LastWords:
+    """The exit code, and the end of what the job printed, which the file holds too."""
+
+    def __init__(self) -> None:
+        self.exit_code: int | None = None
+        self.is_cut_off = False
+        self._printed: deque[bytes] = deque(maxlen=_LAST_LINES)
+
+    def take(self, record: Fields) -> None:
+        for each in messages(record, _EXIT):
+            self.exit_code = signed(integer(each, 1))
+        for each in messages(record, _OUTPUT):
+            self._printed.append(string(each, 3)[-TAIL_BYTES // 16 :].encode())
+
+    def ending(self, path: str) -> Ending:
+        if self.is_cut_off:
+            return Ending(path, "died", "or its file was copied too soon: W&B's last record is cut off")
+        if not self.exit_code:
+            return Ending(path, None if self.exit_code is None else "finished")
+        console = Console()
+        console.take_block(b"".join(self._printed))
+        cause = console.finish(path)[1].cause
+        return Ending(
+            path, "died", f"{cause}{', and' if cause else 'and'} W&B has its exit code as {self.exit_code}".lstrip()
+        )
 
 
 def _plain_items(history: bytes) -> tuple[dict[str, Any], bytes]:

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 from rlverdict.formats.samples import text_statistics, token_statistics
 from rlverdict.formats.samples.sample import Array, Origin, Sample
 from rlverdict.model import layout
+from rlverdict.model.secrets import scrubbed
 from rlverdict.model.text import abridged
 from rlverdict.trial import samples
 from rlverdict.trial.scan import Excerpt, Scan
@@ -110,4 +111,4 @@ def _size(content: str | Array | None) -> int:
 def _excerpt(content: str | Array | None) -> str | None:
     if content is not None and not isinstance(content, str):
         content = f"(token ids) {' '.join(map(str, content.tolist()))}"
-    return None if content is None else abridged(content, _EXCERPT)
+    return None if content is None else abridged(scrubbed(abridged(content, 4 * _EXCERPT)), _EXCERPT)

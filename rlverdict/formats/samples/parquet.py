@@ -5,7 +5,7 @@ from __future__ import annotations
 from rlverdict.formats import text
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 from rlverdict.store import Blob
 from rlverdict.trial.lazy import pl
 
@@ -17,5 +17,5 @@ def table(blob: Blob) -> pl.DataFrame:
             raise UnreadableError(f"it has over {limits.PARQUET_ROWS:,} rows, the limit")
         return pl.read_parquet(data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        detail = shorten(str(error).strip().partition("\n")[0], 120)
+        detail = echoed(str(error).strip().partition("\n")[0], 120)
         raise UnreadableError(f"it is not a whole Parquet file ({detail})") from None

@@ -19,6 +19,13 @@ class _Sequence(msgspec.Struct):
     advantages: Values | None = None
     inference_logprobs: Values | None = None
     trainer_logprobs: Values | None = None
+    rl_weights: Values | None = None
+    ref_kl_weights: Values | None = None
+
+    @property
+    def is_a_teachers(self) -> bool:
+        """In distillation another model generated it, so its probabilities are not the engine's."""
+        return bool(self.rl_weights) and set(self.rl_weights or ()) == {0} and not any(self.ref_kl_weights or ())
 
 
 def read(blob: Blob, reading: Reading) -> None:
@@ -29,7 +36,9 @@ def read(blob: Blob, reading: Reading) -> None:
         start = int(mask.argmax()) if len(mask) else 0
         columns = map(column, (sequence.inference_logprobs, sequence.trainer_logprobs, sequence.advantages))
         engine, trainer, advantages = columns
-        tokens = Tokens(mask, engine, trainer, advantages, length=len(ids), with_prompt=True)
+        tokens = Tokens(
+            mask, None if sequence.is_a_teachers else engine, trainer, advantages, length=len(ids), with_prompt=True
+        )
         step = named if sequence.step is None else sequence.step
         return [Sample(None, step, ids[:start], ids[start:], length=int(mask.sum()), tokens=tokens)]
 

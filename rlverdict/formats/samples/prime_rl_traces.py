@@ -13,6 +13,8 @@ from rlverdict.formats.samples.record_lines import Number
 from rlverdict.formats.samples.sample import Origin, Sample, as_text, score, step_in
 from rlverdict.store import Blob
 
+_LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens", "context_length")
+
 
 class _Node(msgspec.Struct):
     message: dict[str, Any] = {}
@@ -21,13 +23,22 @@ class _Node(msgspec.Struct):
 
 class _Call(msgspec.Struct):
     finish_reason: Any = None
+    error: Any = None
+
+
+class _Agent(msgspec.Struct):
+    name: str | None = None
+    trainable: bool = True
 
 
 class _Trace(msgspec.Struct):
     nodes: list[_Node] = []
     calls: list[_Call] = []
     rewards: dict[str, Any] = {}
-    errors: list[Any] = []
+    errors: list[Any] = []  # of earlier attempts too
+    ok: bool | None = None
+    stop_condition: str | None = None
+    agent: _Agent = msgspec.field(default_factory=_Agent)
 
 
 class _Group(msgspec.Struct):
@@ -64,15 +75,18 @@ def _samples(episode: _Episode, step: int | None) -> Iterator[Sample]:
     for trace in episode.traces:
         first = next((place for place, node in enumerate(trace.nodes) if node.sampled), len(trace.nodes))
         parts = {name: _weighted(reward) for name, reward in trace.rewards.items() if reward is not None}
+        prompt = as_text([node.message for node in trace.nodes[:first]]) or None
+        reasons = [call.finish_reason for call in trace.calls if not call.error]
+        role = f"{trace.agent.name} {prompt}" if episode.traces[1:] else ""  # each agent has groups of its own
         yield Sample(
             step=step,
-            prompt=as_text([node.message for node in trace.nodes[:first]]) or None,
+            prompt=prompt,
             completion="\n".join(_said(node) for node in trace.nodes if node.sampled) if trace.nodes[first:] else None,
             reward=sum(parts.values()) if parts else None,
             parts=parts,
-            group=str(episode.group.id) if episode.group else None,
-            truncated=trace.calls[-1].finish_reason == "length" if trace.calls else None,
-            removed=bool(trace.errors),
+            group=f"{episode.group.id}{role}" if episode.group else None,
+            truncated=trace.stop_condition in _LIMITS or (reasons[-1] == "length" if reasons else None),
+            removed=not trace.agent.trainable or (bool(trace.errors) if trace.ok is None else not trace.ok),
             oldest=span.start if span else None,
             newest=span.end if span else None,
         )

@@ -81,9 +81,11 @@ class _Stored:
             parts=parts,
             group=str(group) if isinstance(group, int | str) else None,
             number=record.number,
+            label=self._text("label"),
             length=length,
             truncated=status == "truncated" if isinstance(status, str) else None,
-            removed=record.removed or status in ("aborted", "failed"),
+            # A failed sample is trained on like any other, unless it was left without an answer or a reward.
+            removed=record.removed or (status in ("aborted", "failed") and (not length or reward is None)),
             oldest=min(versions, default=None),
             newest=max(versions, default=None),
             tokens=Tokens(mask, engine if engine is not None and len(engine) else None, length=length),
@@ -98,10 +100,14 @@ class _Stored:
         return None if values is None else values.ravel()
 
     def _text(self, name: str) -> str | None:
-        value = self._get(name)
-        if isinstance(value, list):  # messages
-            value = [self.document.plain((self.document.fields(each) or {}).get("content")) for each in value]
-        return as_text(value)
+        return as_text(self._content(self._get(name)))
+
+    def _content(self, value: Any, depth: int = 2) -> Any:
+        """Of messages, and of the parts of a message that holds pictures too."""
+        if not depth or not isinstance(value, list):
+            return value
+        each = (self.document.fields(item) or {} for item in value)
+        return [self._content(self.document.plain(item.get("content", item.get("text"))), depth - 1) for item in each]
 
     def _reward(self) -> tuple[float | None, dict[str, float] | None]:
         """Of a dict, the file does not say which key is trained on."""

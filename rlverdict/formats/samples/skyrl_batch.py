@@ -22,7 +22,9 @@ def read(blob: Blob, reading: Reading) -> None:
     origin, step = Origin(blob.path, "skyrl_batch"), step_in(blob.path, r"step_(\d{1,12})_[^/]*$")
     with torch_archive.source(blob) as file, torch_archive.as_unreadable("SkyRL batch"):
         document = Document(file)
-        state = document.root.state if isinstance(document.root, Inert) else document.root
+        state = document.root
+        if isinstance(state, Inert):  # newer releases pickle a call that rebuilds the batch
+            state = state.arguments[-1] if state.state is None else state.state
         stored = document.fields((document.fields(state) or {}).get("batch_dict")) or {}
         wanted = (*_COLUMNS, "sequences", "attention_mask", "response_mask")
         batch = {name: _tensor(document, stored[name]) for name in wanted if stored.get(name) is not None}

@@ -16,7 +16,7 @@ from rlverdict.formats import text
 from rlverdict.formats.samples.pickle_walk import Walked, read_at, walk
 from rlverdict.model import limits
 from rlverdict.model.errors import RlverdictError, UnreadableError
-from rlverdict.model.text import shorten
+from rlverdict.model.secrets import echoed
 from rlverdict.store import Blob
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the sizes of a member's name and extra field
@@ -52,7 +52,7 @@ def as_unreadable(what: str) -> Iterator[None]:
     except (UnreadableError, RlverdictError, MemoryError):
         raise
     except Exception as error:
-        detail = shorten(str(error).strip().partition("\n")[0], 120) or type(error).__name__
+        detail = echoed(str(error).strip().partition("\n")[0], 120) or type(error).__name__
         raise UnreadableError(f"it is not a whole {what} ({detail})") from None
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
-from rlverdict.model.secrets import words_of
+from rlverdict.model.harmless import words_of
 from rlverdict.model.verdict import Change, Identity
 
 _MOST = 200
@@ -31,14 +32,14 @@ _INCIDENTAL = {
 }
 
 
-def changes(before: Identity, after: Identity) -> list[Change]:
-    """A key on one side only is a change if both trials left the same kinds of file."""
+def changes(before: Identity, after: Identity, hidden: Collection[str] = ()) -> list[Change]:
+    """A key on one side only is a change if both left the same kinds of file. `hidden` are known to differ."""
     old, new = before.settings, after.settings
     keys = old.keys() | new.keys() if before.sources == after.sources else old.keys() & new.keys()
     found = [
         Change(key=key, before=old.get(key), after=new.get(key))
         for key in keys
-        if old.get(key) != new.get(key) and not _is_own(key)
+        if (old.get(key) != new.get(key) or key in hidden) and not _is_own(key)
     ]
     return sorted(found, key=lambda change: (_rank(change), change.key))[:_MOST]
 

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from rlverdict.model.history.changes import changes
 from rlverdict.model.history.drift import Drift, drifts
 from rlverdict.model.history.summary import Summary
 from rlverdict.model.settings import Value
 from rlverdict.model.text import natural
-from rlverdict.model.verdict import Identity
+from rlverdict.model.verdict import Change
 
 
 class Changed(msgspec.Struct, frozen=True):
@@ -32,7 +31,7 @@ def in_order(trials: Iterable[Summary]) -> list[Summary]:
     return sorted(trials, key=lambda trial: (trial.time, natural(trial.name)))
 
 
-def overview_of(trials: list[Summary], identity: Callable[[str], Identity | None]) -> Overview:
+def overview_of(trials: list[Summary], changes: Callable[[str, str], list[Change]]) -> Overview:
     """`trials` are in order. One that is inconclusive or running neither begins nor ends a stretch."""
     decided = [trial for trial in trials if trial.status in ("pass", "fail")]
     drifting = drifts([trial for trial in decided if trial.status == "pass"])
@@ -45,6 +44,5 @@ def overview_of(trials: list[Summary], identity: Callable[[str], Identity | None
     if start == end:
         return Overview(drifts=drifting)
     bad, good = decided[start].name, decided[start - 1].name if start else None
-    before, after = (identity(good), identity(bad)) if good else (None, None)
-    found = [Changed(each.key, each.before, each.after) for each in changes(before, after)] if before and after else []
+    found = [Changed(each.key, each.before, each.after) for each in changes(good, bad)] if good else []
     return Overview(bad, good, decided[end].name if decided[end:] else None, found, drifting)

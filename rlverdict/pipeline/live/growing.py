@@ -47,6 +47,8 @@ class GrowingFile:
             scan = self._reading.scan
             scan.files.clear()
             scan.metric_files.clear()
+            scan.endings.clear()
+            scan.unread.clear()
             for blob in store_for(self._folder).open_each(self._folder, [entry.part(self._read, entry.size)]):
                 parts = self._whole_records(progress.counting(blob.chunks))
                 part = Blob(entry.path, entry.size, parts, start=self._taken, before=self._records)
@@ -59,10 +61,19 @@ class GrowingFile:
         if (
             own.kind == "other"
             and self._form.is_generic
-            and not candidates.is_evidence(own.metric_files, bool(problems))
+            and not candidates.is_evidence(own.metric_files, own.endings, bool(problems))
         ):
             return Scan(own.kind)
-        return Scan(own.kind, own.files, problems, own.events, own.metric_files, settings=own.settings)
+        return Scan(
+            own.kind,
+            own.files,
+            problems,
+            own.events,
+            own.metric_files,
+            settings=own.settings,
+            endings=own.endings,
+            unread=own.unread,
+        )
 
     def _whole_records(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         whole = _WHOLE[self._form.framing]

@@ -10,12 +10,13 @@ import msgspec
 
 from rlverdict.formats.candidates import is_candidate
 from rlverdict.formats.globs import pattern
-from rlverdict.formats.registry import beside_the_point, kind_within, usual_globs
-from rlverdict.model import limits
+from rlverdict.formats.registry import beside_the_point, kind_within, known_kind, usual_globs
+from rlverdict.model import layout, limits
 from rlverdict.model.errors import UsageError
 from rlverdict.model.phrases import counted
 from rlverdict.model.policy import Paths
 from rlverdict.pipeline.plan import nested
+from rlverdict.pipeline.plan.foreign import foreign_folders
 from rlverdict.pipeline.plan.outputs import without_outputs
 from rlverdict.pipeline.plan.version import code_digest
 from rlverdict.store import Entry, locations
@@ -90,6 +91,11 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
     aside = [(entry.path, entry.foreign) for entry in entries if entry.foreign]
     entries = without_outputs([entry for entry in entries if not entry.foreign])
     if folder == url and paths == Paths():
+        foreign = foreign_folders(entries) | {
+            e.path: f"{e.obstacle}, named for data" for e in entries if e.obstacle and _is_data(e)
+        }
+        aside, inside = [*aside, *foreign.items()], tuple(f"{path}/" for path in foreign)
+        entries = [entry for entry in entries if not f"{entry.path}/".startswith(inside)] if foreign else entries
         for inner in nested.other_trials(url, entries):
             aside.append((inner, "it is a trial of its own"))
             entries = [entry for entry in entries if not entry.path.startswith(f"{inner}/")]
@@ -102,6 +108,14 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
         for shard in _shards(kind, files[kind])
     )
     return Inputs(url, folder, units, digest([(kind, _pins(files[kind])) for kind in kinds]), tuple(aside))
+
+
+def _is_data(entry: Entry) -> bool:
+    """A link that leads nowhere on this machine."""
+    name = entry.path.rpartition("/")[2]
+    is_named_so = layout.is_a_reference(entry.path) or name in ("model", "models")
+    is_an_output = known_kind(entry.path) or layout.OUTPUT.fullmatch(name) or layout.is_a_log(name)
+    return is_named_so and not is_an_output
 
 
 def _by_kind(entries: list[Entry], paths: Paths, baseline: bool) -> dict[Kind, list[Entry]]:

@@ -10,6 +10,8 @@ from rlverdict.formats import candidates, registry
 from rlverdict.model import limits
 from rlverdict.model.errors import InputsChangedError, RlverdictError
 from rlverdict.store import Blob, Entry, store_for
+from rlverdict.trial import progress
+from rlverdict.trial.run import Run
 from rlverdict.trial.scan import Kind, Scan
 
 _AT_ONCE = 32  # files
@@ -46,6 +48,17 @@ def kinds_of_evidence(folder: str, entries: Sequence[Entry]) -> set[Kind]:
                 return {"metrics"}
             if scan.events or scan.samples or any(file.blocks for file in scan.metric_files):
                 return {file.kind for file in scan.files}
-            if kind == "other" and (scan.files or scan.problems):
-                return {each.kind for each in scan.files} or {"metrics"}
+            consoles = {ending.path for ending in scan.endings} - {each.path for each in scan.settings if each.values}
+            kinds = {file.kind for file in scan.files if file.path not in consoles}
+            if kind == "other" and (kinds or scan.problems):
+                return kinds or {"metrics"}
     return set()
+
+
+def starts_late(folder: str, entries: Sequence[Entry]) -> bool:
+    """Whether these files' metrics begin in the middle of a run."""
+    named = [entry for entry in entries if registry.known_kind(entry.path) == "metrics"][:_AT_ONCE]
+    others = list(filter(candidates.is_candidate, entries))[:_AT_ONCE]
+    run = Run([scan_of_heads(folder, "metrics", named) if named else scan_of_heads(folder, "other", others)])
+    curves = progress.training_curves(run)
+    return bool(curves) and all(curve.steps[0] > 2 * curve.interval + 1 for curve in curves)

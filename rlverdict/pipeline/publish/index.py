@@ -7,20 +7,21 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
 from rlverdict.model.errors import StoreError, UnreadableError
 from rlverdict.model.history.experiment import Overview, in_order, overview_of
-from rlverdict.model.verdict import Identity, Verdict
+from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.plan import changed
 from rlverdict.pipeline.plan.outputs import OUT_FOLDER
 from rlverdict.pipeline.plan.plan import Plan
-from rlverdict.pipeline.plan.stored import VERDICT_BYTES, stored_verdict, verdict_url
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES
 from rlverdict.report import html
 from rlverdict.report.sweep_table import Row, SweepTable
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import despite_conflicts
-from rlverdict.store.view import View
 
 _PACKED = re.compile(rb'<footer data-rows="([\w+/=]*)"')
 _LEVELS = 4  # above a trial, where an index is looked for
@@ -100,8 +101,5 @@ def _unpacked(url: str) -> SweepTable | None:
 
 
 def _overview(root: str, experiment: str, rows: list[Row]) -> Overview:
-    def identity(name: str) -> Identity | None:
-        verdict = stored_verdict(verdict_url(locations.join(root, f"{experiment}/{name}".lstrip("/"))), View())
-        return verdict.identity if verdict else None
-
-    return overview_of(in_order(row.summary for row in rows if row.summary), identity)
+    between = partial(changed.between, locations.join(root, experiment) if experiment else root)
+    return overview_of(in_order(row.summary for row in rows if row.summary), between)

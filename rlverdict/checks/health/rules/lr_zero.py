@@ -26,9 +26,9 @@ def lr_zero(facts: Health) -> Findings:
         rate = training.main("learning_rate")
         if not rate or rate.curve.is_rounded or rate.span() < _SHORT_RUN or len(rate) < 2:
             continue
-        examined += 1
         start = final_stretch(rate.values == 0)
         if not start or (rate.span(start) >= training.patience and len(rate) - start >= 3):
+            examined += 1  # a rate that is not 0 earns no pass
             is_serious = rate.span(start) * 2 >= rate.span() and (start > 0 or not training.has_learned)
             extent = f"from step {rate.steps[start]} to the end" if start else "throughout"
             message = f"The learning rate, {rate.name}, is 0 {extent}, so {rate.span(start):,} steps changed no weight."

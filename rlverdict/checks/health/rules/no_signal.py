@@ -31,6 +31,6 @@ def no_signal(facts: Health) -> Findings:
         findings.append(finding.but(excused_by=unknown) if may_have_gradients else finding)
     # A reward that is always 0 beside flowing gradients can only warn, so it earns no pass.
     lively = [series for training in facts.trainings for role in _SIGNALS for series in training.all(role)]
-    could_fail = sum(bool(series.values.any()) for series in lively)
+    could_fail = sum(len(series) > 1 and bool(series.values.any()) for series in lively)
     yield from findings
     return could_fail + sum(not finding.only_warns for finding in findings)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from rlverdict.checks.health.facts import Health
+from rlverdict.model.citation import Citation
 from rlverdict.model.finding import Finding
 from rlverdict.rules.rule import Findings, Rule
 from rlverdict.trial import progress
@@ -11,27 +12,35 @@ from rlverdict.trial.run import METRIC_KINDS
 @Rule(
     "health.stopped-early",
     "error",
-    detects="The last step is below the planned one, where the artifacts or the policy state a plan.",
-    matters="A job can exit 0 without finishing, and its last checkpoint then passes for the final model.",
-    causes="A time limit, a data loader that ran dry after a resume, early stopping, or an upload made too soon.",
-    action="Read the end of the job's log.",
+    detects=(
+        "The last job died, by its console, W&B's exit code or MLflow's status; or its last step is below the planned"
+        " one. An error that training survived, a crash that was resumed and a deliberate early stop are neither."
+    ),
+    matters="Its last checkpoint passes for the final model, and may be cut off.",
+    causes="Lack of memory, a time limit, a full disk, a lost node, a data loader that ran dry, or an early upload.",
+    action="Read the cited line, mend its cause, and resume.",
     tuning="`[health] planned_steps` is the number of the last step, and overrides the trainer's own plan.",
     live="at the end",
 )
 def stopped_early(facts: Health) -> Findings:
-    run, demanded = facts.run, facts.policy.planned_steps
-    plan = progress.planned(run) if demanded is None else progress.Planned(demanded, "the policy", [])
-    if not plan or not (end := progress.reached(run)):
-        return 0
-    if end.step + end.unlogged + plan.slack >= plan.step:
-        return 1
-    curves = progress.training_curves(run)
-    holes = [
-        *run.unreadable(*METRIC_KINDS),
-        *run.ambiguous(lambda curve: curve.steps[-1] >= plan.step),
-        *(hole for hole in run.metric_holes if any(steps_of(hole, curve)[1] >= plan.step for curve in curves)),
-    ]
-    message = f"The run ends at step {end.step}, but {plan.by} plans for it to reach step {plan.step}."
-    cited, short = [end.where, *plan.where], plan.step - end.step
-    yield Finding.of(message, cited, step=end.step, rollout=end.rollout, count=short, excused_by=holes)
-    return 1
+    run, outcome = facts.run, facts.outcome
+    plan, end = outcome.plan, outcome.reached
+    step, rollout = (end.step, end.rollout) if end else (None, None)
+    if death := outcome.death:
+        when = f"after step {end.step}" if end else "before it logged a step"
+        message = f"The job died {when}{f' of {plan.step}' if plan and end else ''}, {death.cause}."
+        cited = [Citation(path=death.path, line=death.line), *([end.where] if end else [])]
+        yield Finding.of(message, cited, step=step, rollout=rollout)
+    elif plan and end and outcome.is_short:
+        curves = progress.training_curves(run)
+        holes = [
+            *run.unreadable(*METRIC_KINDS),
+            *run.ambiguous(lambda curve: curve.steps[-1] >= plan.step),
+            *(hole for hole in run.metric_holes if any(steps_of(hole, curve)[1] >= plan.step for curve in curves)),
+        ]
+        message = f"The run ends at step {end.step}, but {plan.by} plans for it to reach step {plan.step}."
+        cited, short = [end.where, *plan.where], plan.step - end.step
+        yield Finding.of(message, cited, step=step, rollout=rollout, count=short, excused_by=holes)
+    # That a run reached its plan earns no pass unless something shows how it trained.
+    is_seen = bool(run.logs) or any(len(c.steps) > 1 and c.role != "learning_rate" for c in run.curves)
+    return int(bool(death or outcome.is_short or (plan and end and is_seen)))

@@ -19,7 +19,8 @@ _SCALE_FOUND_WITHIN = 20  # steps
     "metrics.nonfinite",
     "error",
     detects=(
-        "A loss, gradient norm, reward, gap metric or compared metric is null, NaN or infinite. In any other metric it"
+        "A loss, gradient norm, reward, gap metric or compared metric is null, NaN or infinite. So is a KL or an"
+        " entropy that stays so. In any other metric it"
         " only warns, as it does for the few steps that a loss scaler skips. A reward function may have no value."
     ),
     matters="The step was skipped or the weights were spoiled, and most dashboards just leave the point out.",
@@ -35,7 +36,8 @@ def nonfinite(facts: Compared) -> Findings:
     pairs = {pair.trial: pair for pair in facts.pairs.values() if pair.trial}
     for curve in facts.trial.curves:
         pair = pairs.get(curve)
-        examined += pair is not None or facts.is_vital(curve)
+        is_enough = len(curve.steps) > 1 or not np.isfinite(curve.values).all()  # one sound row proves nothing
+        examined += pair is not None or (facts.is_vital(curve) and is_enough)
         sides = (curve, *(baseline for _, baseline in (pair.baselines if pair else ())))
         side = next((side for side in sides if not np.isfinite(side.values).all()), None)
         if side is None or may_have_no_value(side):
@@ -47,10 +49,18 @@ def nonfinite(facts: Compared) -> Findings:
         passing, may_pass = _is_passing(side), facts.trial.is_live and _may_yet_pass(side)
         if passing and side.role == "grad_norm":
             message += " The run goes on, as it does when a loss scaler skips a step."
-        finding = at_steps(side, steps, message, only_warns=passing or not (pair or must_be_finite(facts, curve)))
+        finding = at_steps(
+            side, steps, message, only_warns=passing or not (pair or must_be_finite(facts, curve) or _is_lost(side))
+        )
         findings.append(finding.but(metric=pair.name if pair else curve.name, settled=passing or not may_pass))
     yield from _with_echoes(findings)
     return examined
+
+
+def _is_lost(curve: Curve) -> bool:
+    """These come from the model's own outputs, so they do not stay NaN while its weights are sound."""
+    bad = ~np.isfinite(curve.values)
+    return curve.role in ("kl", "sequence_kl", "entropy") and not bad.all() and len(bad) > 3 and bool(bad[-3:].all())
 
 
 def _is_passing(curve: Curve) -> bool:

@@ -16,6 +16,7 @@ class Dialect:
         self.rows = Rows()
         self.count = 0  # of the rows that have a loss or a reward
         self.planned: int | None = None
+        self.lines: list[tuple[int, int]] = []  # of those rows, each with its step
 
     def take(self, text: str, line: int) -> None:
         raise NotImplementedError
@@ -28,7 +29,9 @@ class Dialect:
     def add(self, step: int, line: int, row: Mapping[str, float | str]) -> None:
         values = {name: value for name, value in row.items() if isinstance(value, float)}
         self.rows.add(step, line, tuple(values), array("d", values.values()))
-        self.count += any(map(TRAINING_NAME.search, values))
+        if any(map(TRAINING_NAME.search, values)):
+            self.count += 1
+            self.lines.append((line, step))
 
 
 class Verl(Dialect):
@@ -88,6 +91,7 @@ class NemoRl(Dialect):
     def __init__(self) -> None:
         super().__init__()
         self._epoch, self._epochs, self._step = 1, 1, 0
+        self._filters = False  # then a batch can be used up without a step, and the banner's total counts batches
 
     def take(self, text: str, line: int) -> None:
         if banner := self._BANNER.search(text):
@@ -96,7 +100,9 @@ class NemoRl(Dialect):
                 self._epoch, self._epochs = number, total
             else:  # the banner counts within the epoch
                 self._step = min(max(self._epoch - 1, 0) * total + number, 2**61)
-                self.planned = total if self._epochs == 1 else None
+                self.planned = total if self._epochs == 1 and not self._filters else None
+        elif "Avg Filtered Reward" in text:
+            self._filters, self.planned = True, None
         elif self._step and (bullet := self._BULLET.fullmatch(text)) and bullet[1] in self._NAMES:
             self.add(self._step, line, {self._NAMES[bullet[1]]: float(bullet[2])})
 
@@ -116,41 +122,3 @@ class Areal(Dialect):
             self._step, self.planned = int(header[1]) - 1, int(header[2])  # its other logs count from 0
         elif self._step is not None and "│" in text:
             self.add(self._step, line, {name: float(value) for name, value in self._CELLS.findall(text)})
-
-
-class Pairs(Dialect):
-    """`Step 12 | Loss 0.1 | ...`, as prime-rl and Megatron-LM print it, or a script's own `step 12/100 loss=0.1`."""
-
-    _START = re.compile(
-        r"(?i)(?<![\w/])(?:global[ _])?(?:step|iter(?:ation)?) *[:=]? *(\d{1,12})(?: */ *(\d{1,12}))?\b\]?[:,]?"
-    )
-    _EPOCH = re.compile(r"(?i)\bepoch *[:=]? *\[?(\d{1,9})\b")
-    _CELL = re.compile(rf"\s*([A-Za-z][\w./ -]{{0,60}}?)(?: *[:=] *| +){VALUE}(%?)(?: [A-Za-z(].*)?\s*")
-    _PAIR = re.compile(rf"(?<![^\s,;])([A-Za-z][\w./-]{{0,60}}) ?[:=] ?{VALUE}(%?)(?=[\s,;]|$)")
-    _PRIME_RL = {  # noqa: RUF012
-        "Loss": "loss/mean",
-        "Entropy": "entropy/all/mean",
-        "Mismatch KL": "mismatch_kl/all/mean",
-        "Grad. Norm": "optim/grad_norm",
-        "LR": "optim/lr",
-        "Max Off-Policy": "off_policy/max",
-    }
-
-    def take(self, text: str, line: int) -> None:
-        if not (start := self._START.search(text)):
-            return
-        epoch = self._EPOCH.search(text, 0, start.start())
-        if not is_log_prefix(self._EPOCH.sub("", text[: start.start()]).rstrip("[")):
-            return
-        rest = text[start.end() :]
-        if "|" in rest:
-            pairs = [cell.groups() for cell in map(self._CELL.fullmatch, rest.split("|")) if cell]
-        elif len(self._PAIR.sub("", rest).split()) <= 2:  # more is a sentence
-            pairs = self._PAIR.findall(rest)
-        else:
-            return
-        renamed = self._PRIME_RL if "Grad. Norm" in rest or "Off-Policy" in rest else {}
-        row = {renamed.get(name, name): float(value) / (100 if percent else 1) for name, value, percent in pairs}
-        if len(row) > 1 and any(map(TRAINING_NAME.search, row)):
-            self.add(int(start[1]), line, {"epoch": float(epoch[1]), **row} if epoch else row)
-            self.planned = int(start[2]) if start[2] else self.planned

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import stringzilla
 
-from rlverdict.formats import text
-from rlverdict.store import Blob
-
 # Searching for each in turn is several times as fast as one pattern.
 SIGNS = (
-    b"step",
-    b"Step",
+    b"tep",
     b"STEP",
     b"iter",
     b"Iter",
@@ -26,24 +23,30 @@ SIGNS = (
 )
 
 
-def lines_with_a_sign(blob: Blob, wants_the_next: Callable[[], bool]) -> Iterator[tuple[int, bytes, bool]]:
-    """Each with its number, and whether it is ended. While `wants_the_next()`, also those without a sign."""
-    number = blob.before + 1
-    for block in text.blocks_of_lines(blob):
-        counted = place = 0
-        for start in (*_starts(block), len(block)):
-            while (place := place if wants_the_next() else max(place, start)) <= start and place < len(block):
-                end = block.find(b"\n", place)
-                number, counted = number + stringzilla.count(block, b"\n", counted, place), place
-                line, place = (block[place:end], end + 1) if end >= 0 else (block[place:], len(block))
-                if line and not line.isspace():
-                    yield number, line, end >= 0
-        number += stringzilla.count(block, b"\n", counted)
+class Listener(Protocol):
+    @property
+    def signs(self) -> Sequence[bytes]: ...
+
+    @property
+    def is_waiting(self) -> bool:
+        """For the next line, with a sign or without."""
 
 
-def _starts(block: bytes) -> list[int]:
+def lines_with_a_sign(block: bytes, number: int, listener: Listener) -> Iterator[tuple[int, bytes, bool]]:
+    """Each with its number, and whether it is ended. `number` is that of the block's first line."""
+    counted = place = 0
+    for start in (*_starts(block, listener.signs), len(block)):
+        while (place := place if listener.is_waiting else max(place, start)) <= start and place < len(block):
+            end = block.find(b"\n", place)
+            number, counted = number + stringzilla.count(block, b"\n", counted, place), place
+            line, place = (block[place:end], end + 1) if end >= 0 else (block[place:], len(block))
+            if line and not line.isspace():
+                yield number, line, end >= 0
+
+
+def _starts(block: bytes, signs: Sequence[bytes]) -> list[int]:
     starts = set()
-    for sign in SIGNS:
+    for sign in signs:
         place = 0
         while (found := stringzilla.find(block, sign, place)) >= 0:
             starts.add(block.rfind(b"\n", 0, found) + 1)

@@ -35,12 +35,25 @@ class Transformers(Dialect):
         self.guessed = False
         self._bars: dict[int, int] = {}
         self._waiting: list[_Row] = []
+        self._draws = 0
+        self._spans: dict[int, tuple[int, int]] = {}  # of each bar, the first and the last of the draws
+
+    @property
+    def bar(self) -> tuple[int, int] | None:
+        """Where the bar that lasted longest stands, and its total."""
+        total = max(self._spans, key=lambda total: self._spans[total][1] - self._spans[total][0], default=None)
+        return (self._bars[total], total) if total else None
+
+    @property
+    def rows_seen(self) -> int:
+        return len(self._waiting)
 
     def take(self, text: str, line: int) -> None:
         start = max(text.find("{'"), 0) or max(text.find('{"'), 0)
         for bar in BAR.finditer(text if not start else text[:start]) if "%|" in text else ():
             if bar[1].strip() in ("", "Train:") and (int(bar[3]) in self._bars or len(self._bars) < _BARS):
-                self._bars[int(bar[3])] = int(bar[2])
+                self._bars[int(bar[3])], self._draws = int(bar[2]), self._draws + 1
+                self._spans[int(bar[3])] = (self._spans.get(int(bar[3]), (self._draws,))[0], self._draws)
                 if self._waiting and self._waiting[-1].line == line - 1:
                     self._waiting[-1].redrawn.setdefault(int(bar[3]), int(bar[2]))
         if not text.startswith("{", start) or not is_log_prefix(text[:start]):

@@ -1,0 +1,26 @@
+"""What was left out of a trial, and how a policy could bring it in."""
+
+from __future__ import annotations
+
+import json
+
+from rlverdict.model.policy import Role
+from rlverdict.trainers.roles import Naming
+from rlverdict.trial.scan import Unread
+
+_MUST_BE_READ: tuple[Role, ...] = ("reward", "loss", "evaluation")
+
+
+def role(unread: Unread, naming: Naming) -> Role | None:
+    meaning = naming.meanings([unread.name]).get(unread.name) if unread.name else None
+    return meaning.role if meaning and meaning.role in _MUST_BE_READ else None
+
+
+def why(unread: Unread) -> str:
+    if not unread.is_whole_file:
+        return f"Its {unread.name} is no number: {unread.shape}. Log one number a step."
+    path, name = json.dumps(unread.path), json.dumps(unread.name or "NAME")
+    return (
+        f"Its first row is {unread.shape}. If that is a step's, this policy reads it:"
+        f' paths.metrics = [{path}] and metrics.roles.{name} = "{role(unread, Naming()) or "reward"}".'
+    )
