@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+import rlverdict
 from rlverdict.pipeline import read
 from rlverdict.pipeline.combine import combine
 from rlverdict.pipeline.plan.plan import make_plan
@@ -43,7 +44,7 @@ def replay(folder):
     """The number of looks, the share of the steps after the first alarm, and that alarm."""
     plan = make_plan(Request.of(folder))
     scans = [read.scan(unit) for unit in plan.trial.of("metrics", "other")]
-    steps = max((curve.steps for curve in Run(scans).curves if curve.role), key=len).tolist()
+    steps = max((curve.steps.tolist() for curve in Run(scans).curves if curve.role), key=len, default=[])
     for looks, last in enumerate(steps, 1):
         run = Run([until(scan, last) for scan in scans], is_live=True)
         results = {name: applied(name, run) for name in ("metrics", "health")}
@@ -64,9 +65,12 @@ def main(folder):
         results = list(pool.map(replay, (folder / run["name"] for run in runs)))
     sound, broken = [], []
     for run, (looks, saved, alarm) in zip(runs, results, strict=True):
+        if not looks:  # only samples, which this replay cannot cut
+            continue
         (broken if run["label"] == "broken" else sound).append((looks, saved, alarm))
         if alarm or run["label"] == "broken":
-            print(f"{run['label']:11}{run['name']:30}{saved:5.0%}  {alarm or 'not stopped'}")
+            at_the_end = f"; {rlverdict.check(folder / run['name']).status} at the end" if alarm else ""
+            print(f"{run['label']:11}{run['name']:30}{saved:5.0%}  {alarm or 'not stopped'}{at_the_end}")
     false_alarms, looks = sum(bool(each[2]) for each in sound), sum(each[0] for each in sound)
     print(f"{false_alarms} of {len(sound)} sound runs were stopped, in {looks:,} looks.")
     stopped, saved = sum(bool(each[2]) for each in broken), statistics.median(each[1] for each in broken)

@@ -1,6 +1,7 @@
 """Simulated healthy curves under each trainer's own names. A test overrides what goes wrong."""
 
 import json
+import math
 import random
 
 from tests.builders import write
@@ -65,3 +66,11 @@ def board(folder, history, hour=0):
         for name in sorted(row.keys() - {"step"}):
             writer.add_scalar(name, row[name], row["step"], walltime=1_790_000_000 + 3600 * hour + second)
     writer.close()
+
+
+def wandering(dice, steps, memory):
+    """Noise of deviation 1 with heavy tails. `memory` is its correlation from one step to the next."""
+    noise = dice.gauss(0, 1)
+    for _ in range(steps):
+        shock = dice.gauss(0, 1) / math.sqrt(dice.gammavariate(2.5, 2) / 3)
+        yield (noise := memory * noise + math.sqrt(1 - memory**2) * shock)

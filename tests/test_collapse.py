@@ -53,7 +53,7 @@ DEATHS = {  # the change, the rule and severity, and about where it shows
     "late": (moving("reward", 380, 381, 0.6, 0.05), "reward-collapse", "error", 380),
     "slow": (moving("reward", 100, 400, 0.6, 0.1), "reward-collapse", "error", 230),
     "below zero": (moving("reward", 200, 201, 0.6, -0.8), "reward-collapse", "error", 200),
-    "all that was gained": (moving("reward", 200, 201, 0.6, 0.36), "reward-collapse", "error", 200),
+    "all that was gained": (moving("reward", 200, 201, 0.6, 0.32), "reward-collapse", "error", 200),
     "by a third": (together(HIGH, moving("reward", 200, 201, 0.6, 0.38)), "reward-collapse", "warning", 200),
     "outage": (lambda step: {"reward": 0.01} if 200 <= step < 250 else {}, "reward-collapse", "warning", 200),
     "stuck": (after(200, reward=0.25), "no-signal", "error", 200),
@@ -77,6 +77,9 @@ DEATHS = {  # the change, the rule and severity, and about where it shows
     "no learning rate": (after(150, lr=0.0), "lr-zero", "error", 150),
     "schedule starts again": (lambda step: {"lr": 1e-3 * (1 - step % 201 / STEPS)}, "lr-jump", "warning", 200),
     "loss vanishes": (after(200, loss=..., grad=...), "metric-stopped", "gap", 200),
+    "ratio": (after(200, **{"sampling/importance_sampling_ratio/mean": 1.1}), "off-policy", "warning", 200),
+    "clipped": (after(200, **{"clip_ratio/region_mean": 0.7}), "off-policy", "warning", 200),
+    "longer": (together(FLAT, moving("completions/mean_length", 200, 201, 300, 900)), "reward-hacking", "warning", 200),
     "engine": (after(200, **{"sampling/sampling_logp_difference/mean": 0.4}), "logprob-gap", "error", 200),
 }
 
@@ -118,7 +121,7 @@ def test_the_symptoms_of_one_collapse_are_told_in_order(trial):
     (finding,) = verdict_of(trial, together(FLAT, moving("entropy", 150, 151, 0.5, 9), AT_THE_CAP, fall)).findings
     assert finding.step == 151
     assert re.search(
-        r"In order: at step 151, entropy takes off .*; at step 200, completions hit the cap; at step 220,"
+        r"In order: at step 151, entropy takes off .*; at step 200, completions hit the cap and"
         r" evaluation falls",
         finding.message,
     )
@@ -162,7 +165,7 @@ def test_groups_of_one(trial, scores, advantages, expected):
     assert rules(check(trial)) == expected
 
 
-@pytest.mark.parametrize(("slope", "wobble", "expected"), [(0, 0, ["error"]), (0, 0.01, ["warning"]), (0.01, 0.01, [])])
+@pytest.mark.parametrize(("slope", "wobble", "expected"), [(0, 0, ["error"]), (0, 0.01, ["error"]), (0.01, 0.01, [])])
 def test_preferences_that_never_separate(trial, slope, wobble, expected):
     margins = {step: slope * step + wobble * (-1) ** step for step in range(1, 121)}
     jsonl(
@@ -216,3 +219,26 @@ def test_a_noisy_run_that_learns_or_stands_still_never_fails(tmp_path_factory, s
     assume(any(row["grad_norm"] for row in history))
     verdict = check(jsonl(tmp_path_factory.mktemp("noisy") / "trial/metrics.jsonl", history).parent)
     assert verdict.status == "pass", verdict.headline
+
+
+@pytest.mark.parametrize(("name", "severity"), [("reward", "error"), ("kl", "warning")])
+def test_a_resume_that_starts_from_nothing(trial, name, severity):
+    def job(first):
+        return rows("trl", first, first + 59, lambda step: {name: near(0.1 + (step - first) / 100, step, 0.03)})
+
+    jsonl(trial / "job1/metrics.jsonl", job(1))
+    jsonl(trial / "job2/metrics.jsonl", job(61))
+    (finding,) = check(trial).findings
+    assert (finding.rule, finding.severity, finding.step) == ("health.resume-lost-state", severity, 61)
+
+
+@pytest.mark.parametrize(
+    ("gap", "learns", "severity"), [(0.027, True, "warning"), (0.027, False, "error"), (0.05, True, "error")]
+)
+def test_a_gap_just_over_its_limit_only_warns_while_the_run_learns(trial, gap, learns, severity):
+    flat = {} if learns else {"reward": 0.4}
+    jsonl(
+        trial / "metrics.jsonl",
+        rows("verl", 1, 18, lambda s: {"training/rollout_probs_diff_mean": gap, "reward": s / 40, **flat}),
+    )
+    assert [(f.rule, f.severity) for f in check(trial).findings] == [("health.logprob-gap", severity)]

@@ -38,6 +38,7 @@ DEATHS = {
     "Watchdog caught": "[rank1]:[E1103 ProcessGroupNCCL.cpp:632] Watchdog caught collective operation timeout\n",
     "ActorDiedError": traceback("ray.exceptions.ActorDiedError: The actor died unexpectedly", "main"),
     "No space left": SUMMARY + traceback("OSError: [Errno 28] No space left on device", "<module>", "save_model"),
+    "KeyError: 'rich'": "╭ Traceback (most recent call last) ╮\n│ train.py:9 in <module> │\nKeyError: 'rich'\n",
     "ZeroDivisionError": traceback("ZeroDivisionError: by zero", "<module>", prefix="2026-11-03 13:00:02 | "),
 }
 HARMLESS = {
@@ -46,6 +47,8 @@ HARMLESS = {
     "ignored": printed(1, 60) + "Exception ignored in: <function f>\n" + traceback("TypeError: x", "main"),
     "after the plan": printed(1, 60, total="/60") + "terminate called without an active exception\n",
     "resumed in one file": printed(1, 47) + OOM + printed(41, 60, job=1),
+    "caught in main": printed(1, 60) + traceback("OSError: upload", "main") + "Training complete.\n",
+    "target reached": printed(1, 40, total="/60") + "Target reward reached, stopping training.\n",
     "handled": printed(1, 60) + "WARNING CUDA out of memory, skipping this batch\n",
     "stopped on purpose": printed(1, 40, total="/60") + "Early stopping: no gain in 3 evaluations\n",
 }

@@ -126,3 +126,38 @@ def test_a_dump_is_known_by_what_it_holds(trial, in_lists):
 def test_common_names_show_no_trainer(trial):
     jsonl(trial / "metrics.jsonl", (row | {"reward_std": 0.2, "kl": 0.1} for row in SOUND))
     assert check(trial).trainer is None
+
+
+UNREAD = {
+    "a bare list": lambda trial, h: write(trial / "rewards.json", json.dumps([row["reward"] for row in h])),
+    "a file a step": lambda trial, h: [
+        write(trial / f"step_{r['step']}.json", f'{{"reward": {r["reward"]}}}') for r in h
+    ],
+    "a fraction": lines("a.log", "step {step} loss={loss:.4f} reward=3/64"),
+    "with its spread": lines("a.log", "step {step}: reward (mean/std): {reward:.2f}/0.1"),
+    "a drawn table": lambda trial, h: write(
+        trial / "a.log", "| step | reward |\n" + "".join(f"| {row['step']} | {row['reward']:.3f} |\n" for row in h)
+    ),
+}
+
+
+@pytest.mark.parametrize("way", UNREAD.values(), ids=UNREAD)
+def test_a_loss_earns_no_pass_beside_a_reward_that_was_not_read(trial, way):
+    jsonl(trial / "metrics.jsonl", ({"step": row["step"], "loss": round(row["loss"], 4)} for row in SOUND))
+    way(trial, COLLAPSED)
+    assert check(trial).status != "pass"
+
+
+def test_a_collapse_shows_in_a_dump_alone(trial):
+    texts = (
+        {"step": r["step"], "prompt": f"q{r['step']}", "completion": f"a{r['loss']}", "reward": r["reward"]}
+        for r in COLLAPSED
+    )
+    jsonl(trial / "samples.jsonl", texts)
+    assert rules(check(trial)) == ["health.reward-collapse"]
+
+
+def test_nulls_of_an_evaluations_row_or_of_a_term_that_is_off_are_none(trial):
+    history = rows("trl", 1, 60, lambda step: {"sft_loss": 0.5 if step < 30 else None})
+    jsonl(trial / "metrics.jsonl", [*history, {"step": 61, "loss": None, "reward": None, "eval_reward": 0.8}])
+    assert check(trial).findings == []

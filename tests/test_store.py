@@ -112,7 +112,7 @@ def test_the_settings_of_s3fs_reach_every_request(bucket, monkeypatch):
     import fsspec
 
     monkeypatch.setitem(fsspec.config.conf, "s3", {"s3_additional_kwargs": {"CacheControl": "no-cache"}})
-    S3Store().write(url := f"{bucket}/a", b"1")
+    S3Store().write(url := f"{bucket.url}/a", b"1")
     name, _, key = url.removeprefix("s3://").partition("/")
     assert (
         botocore.session.Session().create_client("s3").head_object(Bucket=name, Key=key)["CacheControl"] == "no-cache"

@@ -100,9 +100,14 @@ def _read(form: registry.Format, entry: Entry, open_each: Open, reading: Reading
         reading.forget(entry.path)
     elif not has_rows:
         del scan.metric_files[files:]
-    if not has_rows and not scan.problems[problems:]:
+    logged = Naming().meanings(
+        name for file in scan.metric_files[files:] for block in file.blocks for name in block.names
+    )
+    may_hide_a_reward = form.framing == "terminal" and all(meaning.role != "reward" for meaning in logged.values())
+    if (not has_rows or may_hide_a_reward) and not scan.problems[problems:]:
         for blob in open_each([entry.head(limits.HEAD_BYTES)]):
-            _note_unread(entry.path, b"".join(blob.chunks), reading)
+            found = signs.unread(entry.path, text.readable_head(b"".join(blob.chunks)))
+            scan.unread += [found] if found and (not has_rows or "reward" in (found.name or "").lower()) else []
 
 
 def _note_unread(path: str, head: bytes, reading: Reading) -> None:

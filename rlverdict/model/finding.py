@@ -32,10 +32,8 @@ class Part(Frozen):
     """It is the same thing under another metric's name, which `phrase` is."""
     is_hint: bool = False
     """Sound runs show it too, so it is no finding on its own."""
-    kind: str | None = None
-    """Symptoms of different kinds bear each other out."""
     is_harm: bool = False
-    """It is the lasting damage, and not a way to come to it."""
+    """It is lasting damage, and an error if anything else shows how it came about."""
 
 
 class Waived(Frozen):

@@ -19,7 +19,7 @@ _KNOWN = re.compile(
 )
 # Under these, even a number or a known word is somebody's credential.
 _PRIVATE = re.compile(
-    r"secret|passw|passphrase|credential|apikey|(^|_)(pw|pwd|pass|pin|auth|env_?vars|environ|headers?|(api|access)_(key|token))(_\d+)?(_|$)"
+    r"secret|passw|passphrase|passcode|credential|apikey|(^|_)(pw|pwd|pass|pin|auth|env_?vars|environ|headers?|(api|access)_(key|token))(_\d+)?(_|$)"
 )
 _A_COUNT_OF_PASSES = re.compile(r"pass_(at|k|\d|rate)|(forward|backward|per)_pass")
 _PLAIN = re.compile(r"((s3|gs|hdfs|hf)://)?[\w./~+-]{0,200}", re.ASCII)

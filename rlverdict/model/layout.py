@@ -50,7 +50,7 @@ _STREAM = re.compile(
 )
 _OF_A_LAUNCHER = re.compile(r"slurm|nohup|stderr|\.err\b|\.[oe]\d{3}|^output\.log|driver")
 _OF_ANOTHER_PROGRAM = re.compile(
-    r"(?<![a-z])(eval\w*|test|bench\w*|infer\w*|pip|conda|install|setup|build|download|upload|sync|convert|plot|server?"
+    r"(?<![a-z])(eval\w*|bench\w*|infer\w*|pip|conda|install|setup|build|download|upload|sync|convert|plot|server?"
     r"|vllm|sglang|sandbox|judge|monitor|nvidia|dashboard|raylet|gcs|tensorboard|jupyter|rlverdict)(?![a-z])",
     re.IGNORECASE,
 )
@@ -121,7 +121,8 @@ def is_a_log(path: str) -> bool:
 
 def may_be_the_jobs_log(path: str) -> bool:
     """Not one that is named for another program."""
-    return is_a_log(path) and not _OF_ANOTHER_PROGRAM.search(path.rpartition("/")[2])
+    name = path.rpartition("/")[2]
+    return is_a_log(path) and bool(re.search("(?i)train|grpo|ppo|dpo", name) or not _OF_ANOTHER_PROGRAM.search(name))
 
 
 def is_a_launchers_log(path: str) -> bool:

@@ -31,6 +31,8 @@ Role = Literal[
     "max_length",
     "truncation",
     "engine_gap",
+    "importance_ratio",
+    "clip_fraction",
     "staleness",
     "evaluation",
     "plan",

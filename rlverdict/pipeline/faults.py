@@ -13,7 +13,6 @@ from rlverdict.model.phrases import listed
 from rlverdict.model.text import shorten
 from rlverdict.rules.catalogue import catalogue
 
-_HINT, _WARNING, _ERROR = 1, 2, 3
 _DELAY = 10  # steps that an effect may take to show, at least
 
 
@@ -38,23 +37,15 @@ def overlapping(findings: Iterable[Finding]) -> Iterator[list[Finding]]:
 
 
 def borne_out(symptoms: list[Finding]) -> list[Finding]:
-    """Mild symptoms of different kinds are worse together: two hints warn, and more beside lasting harm fail."""
-    parts = [(symptom, symptom.part) for symptom in symptoms if symptom.part and symptom.part.kind]
-    weights: dict[str | None, int] = defaultdict(int)
-    for symptom, part in parts:
-        weights[part.kind] = max(weights[part.kind], _weight(symptom))
-    if not weights or (heaviest := max(weights.values())) == _ERROR:
+    """A score that stays down may be a harder curriculum, but not beside another symptom."""
+    if not symptoms[1:] or all(map(is_hint, symptoms)):
         return symptoms
-    total, harms = sum(weights.values()), [(symptom, part) for symptom, part in parts if part.is_harm]
-    both_scores_fall = {"reward", "evaluation"} <= {part.kind for _, part in harms}
-    if both_scores_fall or (harms and total >= (3 if heaviest == _WARNING else 4)):
-        (lead, part), is_mild = max(harms, key=lambda each: _weight(each[0])), False
-    elif heaviest == _HINT and total > _HINT:
-        (lead, part), is_mild = (harms or parts)[0], True
-    else:
-        return symptoms
-    raised = lead.but(only_warns=is_mild, part=part.model_copy(update={"is_hint": False}))
-    return [raised if symptom is lead else symptom for symptom in symptoms]
+    return [
+        each.but(only_warns=False, part=each.part.model_copy(update={"is_hint": False}))
+        if each.part and each.part.is_harm
+        else each
+        for each in symptoms
+    ]
 
 
 def is_hint(finding: Finding) -> bool:
@@ -62,19 +53,20 @@ def is_hint(finding: Finding) -> bool:
 
 
 def as_one(symptoms: list[Finding]) -> Finding | None:
-    """Under the rule of the most serious. Hints alone are no finding."""
+    """Under the rule of the first, and as serious as the worst. Hints alone are no finding."""
     weighty = [symptom for symptom in symptoms if not is_hint(symptom)]
     if not weighty or len(symptoms) == 1:
         return next(iter(weighty), None)
-    lead = min(weighty, key=_seriousness)
-    if lead.part and lead.part.is_echo:
-        others = listed((each.part.phrase for each in symptoms if each.part and each is not lead), 4)
-        return lead.but(message=shorten(f"{lead.message} It shows in {others} too.", limits.MESSAGE_CHARACTERS))
+    worst = min(weighty, key=_seriousness)
+    if worst.part and worst.part.is_echo:
+        others = listed((each.part.phrase for each in symptoms if each.part and each is not worst), 4)
+        return worst.but(message=shorten(f"{worst.message} It shows in {others} too.", limits.MESSAGE_CHARACTERS))
     events = "; ".join(
         f"at step {step}, {listed(each.part.phrase for each in at_once if each.part)}"
         for step, at_once in groupby(symptoms, key=lambda symptom: symptom.step)
     )
-    return _joined(lead, weighty[0], symptoms, f"In order: {events}.")
+    first = weighty[0].but(severity=worst.severity, settled=worst.settled)
+    return _joined(first, first, symptoms, f"In order: {events}.")
 
 
 def with_causes(findings: Sequence[Finding]) -> list[Finding]:
@@ -114,10 +106,6 @@ def _joined(lead: Finding, first: Finding, symptoms: list[Finding], more: str) -
         quotes=lead.quotes or next((each.quotes for each in symptoms if each.quotes), []),
         symptoms=symptoms,
     )
-
-
-def _weight(finding: Finding) -> int:
-    return _HINT if is_hint(finding) else _WARNING if finding.only_warns else _ERROR
 
 
 def _seriousness(finding: Finding) -> int:

@@ -15,6 +15,7 @@ class Trainer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     roles: dict[Role, list[str]]  # names or globs, the best first
     gap_limits: dict[str, float] = {}  # the trainer-against-engine gaps, each with its limit
+    settings: dict[str, list[str]] = {}  # by concept, its keys; the best first
     other_axes: list[str] = []  # globs of the metrics that are not logged by optimizer step
     zero_means_unknown: list[str] = []
 

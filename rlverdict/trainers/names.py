@@ -76,6 +76,11 @@ def is_step_counter(name: str) -> bool:
     return bool(_COUNTER.search(key(name))) and not ("/" in name and is_system(name))
 
 
+def is_memory_in_use(name: str) -> bool:
+    parts = set(words(name))
+    return bool(parts & {"memory", "mem", "rss", "vram"}) and not parts & {"free", "available", "count", "total"}
+
+
 def is_epoch(name: str) -> bool:
     return bool(re.fullmatch(r"((trainer|training|current|global)_)?ep(och)?", flat(name)))
 

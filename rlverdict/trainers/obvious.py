@@ -31,6 +31,7 @@ _WHOLE_NAMES: dict[Role, str] = {
     "length": r"(response|completion|output|gen|generation)s? (len|lengths?|tokens)",
     "truncation": r"(is )?truncat(ed|ion)( ratio| rate| frac)?",
     "preference_margin": r"rewards? margins?",
+    "clip_fraction": r"(pg )?clip ?frac(tion)?",
     "plan": r"max steps|steps",
 }
 
@@ -49,7 +50,7 @@ def obvious_role(flat: str) -> tuple[Role, bool] | None:
     for role, pattern in _WHOLE_NAMES.items():
         if re.fullmatch(pattern, core) and (role != "plan" or flat in ("max_steps", "total_steps")):
             return role, True
-    if re.fullmatch(r"acc(uracy|uracies)?|(success|win|pass|solve) rate", core):
+    if re.fullmatch(r"acc(uracy|uracies)?|(success|win|pass|solve) rate|correct(ness)?|pass at 1|r", core):
         return "reward", False
     if words[-1] == "loss":
         return "other_loss", False

@@ -16,7 +16,7 @@ _PATHS = 8
 
 def identity_of(scans: Sequence[Scan]) -> Identity:
     """Of two values the later file's counts, so the last job's."""
-    found = _in_order(scans)
+    found = in_order(scans)
     merged = {key: value for each in found for key, value in each.values.items()}
     unread = sorted({problem.path for scan in scans for problem in scan.problems if problem.kind == "settings"})
     return Identity(
@@ -28,11 +28,11 @@ def identity_of(scans: Sequence[Scan]) -> Identity:
 
 
 def hidden_changes(before: Sequence[Scan], after: Sequence[Scan]) -> set[str]:
-    old, new = ({k: v for each in _in_order(scans) for k, v in each.hidden.items()} for scans in (before, after))
+    old, new = ({k: v for each in in_order(scans) for k, v in each.hidden.items()} for scans in (before, after))
     return {key for key in old.keys() & new.keys() if old[key] != new[key]}
 
 
-def _in_order(scans: Sequence[Scan]) -> list[Settings]:
+def in_order(scans: Sequence[Scan]) -> list[Settings]:
     found = (each for scan in scans for each in scan.settings if each.values)
     return sorted(found, key=lambda each: natural(each.path))
 

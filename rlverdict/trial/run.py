@@ -28,6 +28,7 @@ from rlverdict.trial.sample_store import SampleStore
 from rlverdict.trial.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
 from rlverdict.trial.segments import segments
 from rlverdict.trial.settling import settled
+from rlverdict.trial.setup import Setup
 
 SAMPLE_KINDS: tuple[Kind, ...] = ("trajectories", "rollout", "rollout_data", "samples")
 METRIC_KINDS: tuple[Kind, ...] = ("events", "metrics")
@@ -99,6 +100,10 @@ class Run:
     def settings(self) -> dict[str, Value]:
         """How it was set up, by dotted key."""
         return identity_of(self.scans).settings
+
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup(self.scans)
 
     @property
     def _with_metrics(self) -> list[Scan]:

@@ -23,6 +23,7 @@ _ROWS_AT_ONCE = 50_000
 _REPEATS: dict[Dump, Dump] = {"wandb_table": "trl", "all_traces": "traces"}
 # miles and slime spread one sample over these files, under its index.
 _JOINED: tuple[Dump, ...] = ("rollout_data", "conversations", "train_data", "dashboard")
+_BY_VERSION: tuple[Dump, ...] = ("areal", "trajectories")
 _KEY = ("job", "source", "eval", "step")
 
 
@@ -57,7 +58,7 @@ class SampleStore:
         return _joined(self.read({batch for batch in self.current if batch.step in wanted}))
 
     def read(self, batches: Collection[Batch]) -> pl.DataFrame:
-        keys = pl.DataFrame(list(batches), {name: samples.schema()[name] for name in _KEY}, orient="row")
+        keys = self._keys(batches)
         steps = keys["step"].unique().to_list()
         found = [
             _unpacked(table).filter(pl.col("step").is_in(steps))
@@ -87,6 +88,24 @@ class SampleStore:
             if (_REPEATS.get(batch.source), batch.eval, batch.step) not in covered
             and not (batch.source == "loss_calls" and is_compared)
         }
+
+    def mean_rewards(self) -> pl.DataFrame:
+        """By step, with a file of each. Where a dump has only the reward's parts, they are summed."""
+        sums = [pl.DataFrame(schema={**self._keys([]).schema, "path": pl.String, "sum": pl.Float64, "len": pl.UInt32})]
+        for table in self.tables:
+            names = pl.read_parquet_schema(table)
+            if scores := ["reward"] if "reward" in names else [name for name in names if name.startswith(samples.PART)]:
+                frame = _unpacked(table, (*_KEY, "path", *scores))
+                total = pl.col("reward") if "reward" in names else pl.sum_horizontal(pl.col(scores).fill_nan(None))
+                scored = frame.select(*_KEY, "path", sum=total).filter(pl.col("sum").is_finite())
+                sums.append(scored.group_by(_KEY).agg(pl.col("path").min(), pl.col("sum").sum(), pl.len()))
+        # AReaL's step is a weight version, whose samples come from several steps and in no order.
+        wanted = [b for b in self.current if not b.eval and b.step != NO_STEP and b.source not in _BY_VERSION]
+        own = pl.concat(sums).join(self._keys(wanted), on=_KEY, how="semi").group_by("step")
+        return own.agg(pl.col("path").min(), reward=(pl.col("sum").sum() / pl.col("len").sum()).round(12)).sort("step")
+
+    def _keys(self, batches: Collection[Batch]) -> pl.DataFrame:
+        return pl.DataFrame(list(batches), {name: samples.schema()[name] for name in _KEY}, orient="row")
 
     @property
     def evaluated(self) -> int:

@@ -42,7 +42,7 @@ OF_TOKENS = ("uneven", "likelihood", *TOKEN_COUNTS, *GAPS)
 def schema() -> dict[str, pl.DataType]:
     return {
         **dict.fromkeys(("path", "job", "source", "task", "uneven"), pl.String()),
-        **dict.fromkeys(("eval", "truncated", "removed"), pl.Boolean()),
+        **dict.fromkeys(("eval", "truncated", "removed", "empty_answer"), pl.Boolean()),
         **dict.fromkeys(("step", "line", "row", "number", "length", "characters", "oldest", "newest"), pl.Int64()),
         **dict.fromkeys(("group", "prompt", "completion"), pl.UInt64()),
         **dict.fromkeys(("reward", "advantage"), pl.Float64()),

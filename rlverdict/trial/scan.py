@@ -73,6 +73,7 @@ class Settings(msgspec.Struct, array_like=True):
     values: dict[str, Value]
     began: float | None = None
     hidden: dict[str, int] = {}  # a digest of each text that is not in `values`
+    lines: dict[str, int] = {}  # of the keys, in a file that has lines
 
 
 class Trouble(msgspec.Struct, array_like=True):

@@ -94,6 +94,10 @@ def segments(file: MetricFile, naming: Naming) -> Iterator[list[Segment]]:
     parts = _parts(file)
     labels = parts.pop(RUN_LABEL, None)
     roles = {name: meaning.role for name, meaning in naming.meanings(parts).items()}
+    if "loss" in roles.values():  # a term that is switched off is null, and one that is NaN spoils the whole loss
+        roles |= {
+            name: "none" for name, role in roles.items() if role == "other_loss" and not names.is_evaluation(name)
+        }
     parts = {name: kept for name, each in parts.items() if (kept := without_unlogged(name, each, roles.get(name)))}
     if not parts:
         return

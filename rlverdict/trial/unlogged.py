@@ -10,7 +10,7 @@ from rlverdict.trial.curves import Flags, Floats, Integers, Part
 from rlverdict.trial.scan import EMPTY, NULL
 
 _AT_EVERY_STEP: tuple[Role, ...] = ("loss", "other_loss", "preference_loss", "grad_norm", "reward", "engine_gap")
-_IN_A_ROW = 3  # empty cells; fewer may be a step without episodes, or a summary's row
+_IN_A_ROW = 3  # empty cells of a reward; fewer may be steps without episodes
 
 
 def without_unlogged(name: str, parts: list[Part], role: Role | None) -> list[Part]:
@@ -33,6 +33,8 @@ def _kept(steps: Integers, values: Floats, role: Role | None) -> Flags:
     """A value was due where the column's own rhythm puts one, from its first value on."""
     null, empty = _is(values, NULL), _is(values, EMPTY)
     logged = ~(null | empty)
+    if role == "none":
+        return logged
     if logged.all() or not logged.any():
         return logged | (null & (role in _AT_EVERY_STEP))
     is_vital = role in (*_AT_EVERY_STEP, "kl", "entropy")
@@ -48,5 +50,6 @@ def _kept(steps: Integers, values: Floats, role: Role | None) -> Flags:
     due = ~logged & ((before >= 0) | (len(own) < _IN_A_ROW)) & (since != 0) & (until != 0)
     due &= since % spacing == 0 if is_regular else null & is_vital
     stretch_sizes = np.bincount(before[due], minlength=len(own))[np.maximum(before, 0)]
-    kept: Flags = logged | (due & (null | (stretch_sizes >= _IN_A_ROW)))
+    is_often = role != "reward" and np.count_nonzero(due) > 1
+    kept: Flags = logged | (due & (null | (stretch_sizes >= _IN_A_ROW) | is_often))
     return kept

@@ -51,19 +51,19 @@ def mlflow(uri):
             mlflow.log_metrics(row(step), step=step)
 
 
-def failing(root):
+def failing(root, environment):
     """Each ends as a job does that raises an exception."""
     start = "import sys, wandb, mlflow; rows = [{'loss': 1 / step} for step in range(1, 9)]\n"
     logging = "with mlflow.start_run():\n [mlflow.log_metrics(row, step) for step, row in enumerate(rows)]\n "
     scripts = {
         "wandb": "run = wandb.init(dir=sys.argv[1], mode='offline'); [run.log(row) for row in rows]\n",
-        "mlflow-files": f"mlflow.set_tracking_uri(f'file://{{sys.argv[1]}}/mlruns'); mlflow.set_experiment('t')\n{logging}",
+        "mlflow-files": f"mlflow.set_tracking_uri(f'{{sys.argv[1]}}/mlruns'); mlflow.set_experiment('t')\n{logging}",
         "mlflow-database": f"mlflow.set_tracking_uri(f'sqlite:///{{sys.argv[1]}}/mlflow.db')\n{logging}",
     }
     for name, script in scripts.items():
         (out := root / "failed" / name).mkdir(parents=True)
         Path("train.py").write_text(f"{start}{script}raise MemoryError('no room for the batch')\n")
-        done = subprocess.run([sys.executable, "train.py", out], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "train.py", out], capture_output=True, text=True, env=environment)
         assert "no room for the batch" in done.stderr, done.stderr
 
 
@@ -75,9 +75,8 @@ if __name__ == "__main__":
     for name in ("wandb", "swanlab", "mlflow-files", "mlflow-database", ".home"):
         (root / name).mkdir(parents=True)
     os.chdir(root / ".home")
+    failing(root, dict(os.environ))
     wandb(root / "wandb")
     swanlab(root / "swanlab")
     mlflow((root / "mlflow-files/mlruns").as_uri())
     mlflow(f"sqlite:///{root}/mlflow-database/mlflow.db")
-
-    failing(root)

@@ -13,13 +13,17 @@ from rlverdict.checks.health.rules.limit_unused import limit_unused
 from rlverdict.checks.health.rules.logprob_gap import logprob_gap
 from rlverdict.checks.health.rules.lr_jump import lr_jump
 from rlverdict.checks.health.rules.lr_zero import lr_zero
+from rlverdict.checks.health.rules.memory_grows import memory_grows
 from rlverdict.checks.health.rules.metric_stopped import metric_stopped
 from rlverdict.checks.health.rules.mode_collapse import mode_collapse
 from rlverdict.checks.health.rules.no_preference import no_preference
 from rlverdict.checks.health.rules.no_signal import no_signal
+from rlverdict.checks.health.rules.off_policy import off_policy
 from rlverdict.checks.health.rules.recovery_differs import recovery_differs
 from rlverdict.checks.health.rules.recurring_errors import recurring_errors
+from rlverdict.checks.health.rules.resume_lost_state import resume_lost_state
 from rlverdict.checks.health.rules.reward_collapse import reward_collapse
+from rlverdict.checks.health.rules.reward_hacking import reward_hacking
 from rlverdict.checks.health.rules.reward_part_dead import reward_part_dead
 from rlverdict.checks.health.rules.starts_late import starts_late
 from rlverdict.checks.health.rules.steps_missing import steps_missing
@@ -27,22 +31,28 @@ from rlverdict.checks.health.rules.stopped_early import stopped_early
 from rlverdict.checks.health.rules.too_few_healings import too_few_healings
 from rlverdict.checks.health.rules.truncated import truncated
 from rlverdict.rules.check import Check
+from rlverdict.trial.run import METRIC_KINDS, SAMPLE_KINDS
 
 CHECK = Check(
     "health",
     asks="Did the run learn and finish, and did its learning rate survive a restart?",
-    reads=("events", "metrics", "config", "settings", "rollout_data"),
+    reads=(*METRIC_KINDS, *SAMPLE_KINDS, "config", "settings"),
     policy={"health": HealthPolicy, "recovery": RecoveryPolicy},
     prepare=facts.prepare,
     rules=(
-        no_signal,
-        reward_collapse,
-        divergence,
+        # Of symptoms at one step, the earlier here names the finding.
+        resume_lost_state,
         truncated,
         reward_part_dead,
+        no_signal,
+        divergence,
+        reward_collapse,
         evaluation_falls,
         mode_collapse,
         logprob_gap,
+        reward_hacking,
+        off_policy,
+        memory_grows,
         groups_of_one,
         no_preference,
         lr_zero,

@@ -9,8 +9,6 @@ from typing import get_args
 from rlverdict.checks.health.incidents import incidents
 from rlverdict.checks.health.outcome import Outcome, outcome
 from rlverdict.checks.health.policy import HealthPolicy, RecoveryPolicy
-from rlverdict.checks.health.symptoms.finders import FINDERS
-from rlverdict.checks.health.symptoms.sign import Sign
 from rlverdict.checks.health.training import Training, trainings
 from rlverdict.checks.health.trends import trends
 from rlverdict.model.hole import Hole
@@ -33,15 +31,17 @@ class Health:
 
     @cached_property
     def trainings(self) -> list[Training]:
-        return trainings(self.run.curves, self.policy.no_signal_after)
+        return trainings(self.run, self.policy.no_signal_after)
 
     @cached_property
     def outcome(self) -> Outcome:
         return outcome(self.run, self.policy.planned_steps)
 
     @cached_property
-    def signs(self) -> list[tuple[Training, Sign]]:
-        return [(training, sign) for training in self.trainings for finder in FINDERS for sign in finder(training)]
+    def resumes(self) -> list[int]:
+        """The first step of each later job that kept something of an earlier one."""
+        steps = (restart.rollout if restart.step is None else restart.step for restart in self.run.restarts)
+        return sorted({step for step in steps if step})
 
 
 def prepare(subject: Subject) -> Health:
@@ -61,7 +61,7 @@ def describe(facts: Health) -> CheckResult:
         for c in curves.in_role(*get_args(Role))
         if c.meaning
     ]
-    notes = ["The reward has reached the best that any sample had, so flat groups and no gradient are no fault."] * any(
+    notes = ["The task is solved: its reward is at full marks, so flat groups and no gradient are no fault."] * any(
         training.is_solved for training in facts.trainings
     )
     if stop := facts.outcome.stop:

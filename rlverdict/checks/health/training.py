@@ -1,29 +1,32 @@
-"""One model's curves by what they measure, and what its reward says of the run as a whole."""
+"""One model's curves by what they measure, and what its scores say of the run as a whole."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from rlverdict.checks.health import scales
 from rlverdict.checks.health.series import Series
+from rlverdict.checks.health.shift import Shift, fall, gain
 from rlverdict.model.policy import Role
-from rlverdict.trial.curves import Curves
+from rlverdict.trial.dumped_reward import dumped_reward
+from rlverdict.trial.run import Run
 
-CLEARLY = 6  # standard errors
-_AT_THE_TOP = 0.02  # as a share of the best reward
+_OF_THE_FORM = re.compile(r"format|tag|xml|style|length|penalt|structure|repetition|overlong|int_reward")
 
 
 @dataclass
 class Training:
-    curves: Curves
+    run: Run
     model: str | None
     patience: int  # the steps for which a run may be without signal
 
     def all(self, role: Role) -> list[Series]:
         """The main one first. The rollout manager's metrics belong to no model, and so to each."""
-        found = (Series.of(curve) for curve in self.curves.in_role(role) if curve.model in (self.model, None))
+        found = (Series.of(curve) for curve in self.run.curves.in_role(role) if curve.model in (self.model, None))
         return [
             series
             for series in found
@@ -36,32 +39,55 @@ class Training:
 
     @cached_property
     def reward(self) -> Series | None:
-        return self.main("reward")
+        if self.run.curves.in_role("reward"):
+            return self.main("reward")
+        dumped = dumped_reward(self.run)
+        return (Series.of(dumped) or None) if dumped else None
 
     @cached_property
-    def reward_rise(self) -> float:
-        return self.reward.rise if self.reward else 0.0
+    def reward_fall(self) -> Shift | None:
+        return fall(self.reward.values, or_evident=True) if self.reward else None
+
+    @cached_property
+    def reward_gain(self) -> float:
+        return gain(self.reward.values) if self.reward else 0.0
+
+    @cached_property
+    def parts(self) -> tuple[list[Series], list[Series]]:
+        """The reward functions that score the task, and those that score only the form of an answer."""
+        parts = self.all("reward_part")
+        minor = [part for part in parts if _OF_THE_FORM.search(part.name.lower())]
+        return [part for part in parts if all(part is not each for each in minor)], minor
 
     @cached_property
     def is_solved(self) -> bool:
-        """The reward has come to the best that any sample had, so there is nothing left to learn."""
-        if not (reward := self.reward):
+        """The task's reward has come to full marks, and to the best that any sample had."""
+        if not self.reward or not np.ptp(self.reward.values):
             return False
         best_sample = self.main("reward_max")
-        best = max(reward.values.max(), np.median(best_sample.values) if best_sample else -np.inf)
-        end = float(np.median(reward.last(self.patience)))
-        has_varied = bool(np.ptp(reward.values))
-        # A run that settles on the least of the penalties has given up, and not solved anything.
-        return has_varied and best > 0 and end >= best * (1 - _AT_THE_TOP)
+        ceiling = float(np.median(best_sample.values)) if best_sample else 0.0
+        if task := self.parts[0]:
+            return self._is_at_its_top(self.reward, ceiling, 0) and any(map(self._is_at_its_top, task))
+        return self._is_at_its_top(self.reward, ceiling)
+
+    def _is_at_its_top(self, score: Series, ceiling: float = 0, least: float = 1) -> bool:
+        best = max(float(score.values.max()), ceiling, least)
+        return float(np.median(score.last(self.patience))) >= scales.FULL_MARKS * best
 
     @cached_property
-    def has_learned(self) -> bool:
-        """Whether anything shows that the weights moved."""
+    def learns(self) -> bool:
+        """Whether its scores are better at the end than at the start."""
+        if not self.reward:
+            return any(gain(series.values) for series in self.all("evaluation"))
+        return self.is_solved or bool(self.reward_gain)
+
+    @cached_property
+    def moves(self) -> bool:
+        """Whether anything shows that the weights changed."""
         loss, kl = self.main("loss"), self.main("kl")
-        loss_fell = loss is not None and Series(loss.curve, loss.steps, -loss.values).rise >= CLEARLY
-        return self.reward_rise >= CLEARLY or loss_fell or (kl is not None and kl.rise >= CLEARLY)
+        return self.learns or bool(loss and gain(-loss.values)) or bool(kl and gain(kl.values))
 
 
-def trainings(curves: Curves, patience: int) -> list[Training]:
-    models = sorted({curve.model for curve in curves if curve.model and curve.role})
-    return [Training(curves, model, patience) for model in models] or [Training(curves, None, patience)]
+def trainings(run: Run, patience: int) -> list[Training]:
+    models = sorted({curve.model for curve in run.curves if curve.model and curve.role})
+    return [Training(run, model, patience) for model in models] or [Training(run, None, patience)]

@@ -10,6 +10,7 @@ from rlverdict.checks.samples.policy import SamplesPolicy
 from rlverdict.checks.samples.rules.advantage_mismatch import advantage_mismatch
 from rlverdict.checks.samples.rules.bad_answers_win import bad_answers_win
 from rlverdict.checks.samples.rules.empty import empty
+from rlverdict.checks.samples.rules.empty_answer_paid import empty_answer_paid
 from rlverdict.checks.samples.rules.engine_gap import engine_gap
 from rlverdict.checks.samples.rules.evaluation_leak import evaluation_leak
 from rlverdict.checks.samples.rules.flaky_reward import flaky_reward
@@ -45,6 +46,7 @@ CHECK = Check(
         token_soup,
         loops,
         empty,
+        empty_answer_paid,
         identical,
         bad_answers_win,
         flaky_reward,

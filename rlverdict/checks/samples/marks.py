@@ -16,6 +16,7 @@ COUNTS = (
     *("scored", "nonfinite", "has_columns", "is_uneven", "misplaced_loss", "pairs", "contradicted", "inexact"),
     *("outlier", "has_text", "has_variety", *TEXT_FAULTS, *(f"{fault}_paid" for fault in TEXT_FAULTS)),
     *("open_group", "alike", "blank_wins", "blank_loses", "cut_wins", "cut_loses", "repeat", "rescored"),
+    "paid_for_nothing",
     *("longer", "longer_wins", "longer_loses"),
 )
 MEANS = (*GAPS, "gap_after_update", "gap_without_update")
@@ -41,7 +42,10 @@ class Marker:
         table = table.with_columns(**arithmetic(table), **self._engine(), **self._text())
         paid = pl.col("score") > ((self.lowest + self.highest) / 2 if self.highest > self.lowest else 0)
         table = table.with_columns(
-            **{f"{fault}_paid": pl.col(fault) & paid for fault in TEXT_FAULTS}, **self._alike(), **self._wins()
+            **{f"{fault}_paid": pl.col(fault) & paid for fault in TEXT_FAULTS},
+            paid_for_nothing=pl.col("empty_answer") & (pl.col("score") >= self.highest) & (self.highest > 0),
+            **self._alike(),
+            **self._wins(),
         )
         return _lengths(self._repeats(table))
 

@@ -26,6 +26,7 @@ from rlverdict.formats.metrics.signs import OF_A_STEP, TRAINING_NAME
 from rlverdict.formats.reading import Reading
 from rlverdict.model.errors import UnreadableError
 from rlverdict.model.secrets import echoed
+from rlverdict.trainers.names import is_epoch, is_evaluation, is_system
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial.scan import MetricFile, Unread
 
@@ -168,7 +169,10 @@ def _without_padding(row: dict[str, Any]) -> dict[str, Any]:
     """A table library fills what a row did not log with null or NaN. A learning rate is never really either."""
     if any(name in row and _is_empty(row[name]) for name in _LEARNING_RATES):
         return {name: value for name, value in row.items() if not _is_empty(value)}
-    if "_step" in row:  # W&B itself spells a real NaN out
+    filled = [
+        name for name, value in row.items() if isinstance(value, float) and not is_epoch(name) and not is_system(name)
+    ]
+    if "_step" in row or (filled and all(map(is_evaluation, filled))):  # W&B spells a real NaN out
         return {name: value for name, value in row.items() if value is not None}
     if any(name in row for name in _LEARNING_RATES):
         return {name: value for name, value in row.items() if not (_is_empty(value) and _OF_ITS_OWN_ROW.match(name))}

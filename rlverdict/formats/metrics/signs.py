@@ -26,6 +26,7 @@ _DATA = re.compile(r"(^|/)(data|datasets?)/", re.IGNORECASE)
 _KEY = re.compile(rb'(?<!\\)"([^"\n]{1,200})"\s*:\s*(?:\[\s*)*([-\d"{NIn])')
 _SERIES = re.compile(rb'"metric"\s*:\s*"([^"\n]{1,200})"')
 _NAMED_NUMBER = re.compile(r"([A-Za-z][\w/]{0,60})\W{1,8}?(?<![\w.])-?(?:\d*\.\d+|nan\b)")
+_REWARD = re.compile(r"(?i)(?<![\w/])((?:mean_|avg_)?rewards?)(?: \([\w/]+\))?['\"]? ?[:=] ?(?:\w+\()?\[?-?\d")
 _NUMBER = re.compile(r"[-+]?(\d{1,9}(\.\d*)?|\.\d+)([eE][-+]?\d+)?|nan|inf", re.IGNORECASE)
 _A_SERIES = 8  # values
 
@@ -57,9 +58,13 @@ def unread(path: str, head: bytes) -> Unread | None:
     source = head[: 1 << 16].decode(errors="replace")
     if "\0" in source or _DATA.search(path):
         return None
-    names = Counter(_NAMED_NUMBER.findall(source))
-    lines = source.splitlines()
-    header = re.split(r"\s*[,;\t|]\s*|\s+", lines[0].strip()) if lines else []
+    names = Counter(_NAMED_NUMBER.findall(source)) | Counter(_REWARD.findall(source))
+    lines, stem = source.splitlines(), path.rpartition("/")[2].partition(".")[0]
+    if "reward" in stem.lower() and not names and len(re.findall(r"\d\.\d", source)) >= _A_SERIES:
+        return Unread(path, 1, _shape(source[:200].replace("\n", " "), ()), "reward")
+    if re.search(r"(step|iter)\D?\d+\.json$", path) and len(source) < 1 << 12:  # a file for each step
+        names = Counter(dict.fromkeys(names, _A_SERIES))
+    header = re.split(r"\s*[,;\t|]\s*|\s+", lines[0].strip(" |")) if lines else []
     numeric = [line for line in lines[1:] if sum(map(bool, map(_NUMBER.fullmatch, re.split(r"[,;|\s]+", line)))) > 0]
     is_a_table = 2 * len(numeric) > len(lines) > _A_SERIES and all(map(is_a_plain_key, header))
     series = header if is_a_table else [name for name, count in names.items() if count >= _A_SERIES]
@@ -67,7 +72,7 @@ def unread(path: str, head: bytes) -> Unread | None:
     if not series or is_of_items(path, {*header, *keys} if is_a_table else set(keys)):
         return None
     if is_a_table and all(map(_NUMBER.fullmatch, header)):  # a bare column, under the file's name
-        series = [path.rpartition("/")[2].partition(".")[0]]
+        series = [stem]
     meanings = Naming().meanings(series)
     name = min(
         meanings, key=lambda name: (meanings[name].role != "reward", meanings[name].role != "loss"), default=None

@@ -29,7 +29,7 @@ from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
 from rlverdict.model.secrets import echoed
 from rlverdict.store import Blob
-from rlverdict.trainers.names import is_epoch, key
+from rlverdict.trainers.names import is_epoch, is_evaluation, key
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial.scan import EMPTY, Unread
 
@@ -208,7 +208,12 @@ class _Table:
 
     @property
     def unread(self) -> list[tuple[str, tuple[int, str]]]:
-        return [each for each in self._garbled.items() if each[0] in self._roles and each[0] not in self._numeric]
+        blank = {
+            name: (self._last, "empty cells") for name in self._roles if not is_evaluation(name) and self._count > 2
+        }
+        return [
+            each for each in (blank | self._garbled).items() if each[0] in self._roles and each[0] not in self._numeric
+        ]
 
     def check_leftovers(self, ends_mid_line: bool) -> None:
         """What only the whole table shows: a cell that should have been a number, or a row cut short."""

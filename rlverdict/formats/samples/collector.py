@@ -15,6 +15,7 @@ from rlverdict.model import layout
 from rlverdict.model.secrets import scrubbed
 from rlverdict.model.text import abridged
 from rlverdict.trial import samples
+from rlverdict.trial.lazy import pl
 from rlverdict.trial.scan import Excerpt, Scan
 
 _ROWS_IN_A_TABLE = 4096
@@ -25,6 +26,7 @@ _AS_THEY_ARE = (
 )
 _MOST_PARTS = 32
 _EXCERPT = 2000
+_EMPTY_ANSWER = r"(<answer>\s*</answer>|\\boxed\{\s*\}[$. ]*)\s*(<[^<>]*>\s*)?$"
 _ALL_VARIETIES, _LATER_VARIETIES = 16, 256  # it is slow, so in a long file it is measured for a few rows
 
 
@@ -92,6 +94,7 @@ def _text_columns(completions: Sequence[str | Array | None], rows: Sequence[int]
             text_statistics.variety(text) if text and (row < _ALL_VARIETIES or not row % _LATER_VARIETIES) else None
             for text, row in zip(texts, rows, strict=True)
         ],
+        "empty_answer": pl.Series(texts, dtype=pl.String).str.contains(_EMPTY_ANSWER),
         "scripts": scripts,
         "script_switches": switches,
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -24,6 +25,7 @@ from rlverdict.store.digest import digest
 from rlverdict.store.view import View
 from rlverdict.trial.scan import KINDS, Kind
 
+_A_POINTER = re.compile(r"(?i)^models?$|latest|^(last|best|tmp)$|\d[bm](-|$)")  # to a model, or to a folder beside it
 _OF_BASELINES = ("events", "metrics", "config", "settings", "other")
 _SMALL_BYTES = 4 * limits.MIB  # such files share a task, so that a small trial's graph can be read
 _A_TASK_EACH = 64  # up to this many larger files of a kind
@@ -92,7 +94,7 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
     entries = without_outputs([entry for entry in entries if not entry.foreign])
     if folder == url and paths == Paths():
         foreign = foreign_folders(entries) | {
-            e.path: f"{e.obstacle}, named for data" for e in entries if e.obstacle and _is_data(e)
+            e.path: f"{e.obstacle}, and is not named as a log" for e in entries if e.obstacle and _is_data(e)
         }
         aside, inside = [*aside, *foreign.items()], tuple(f"{path}/" for path in foreign)
         entries = [entry for entry in entries if not f"{entry.path}/".startswith(inside)] if foreign else entries
@@ -113,7 +115,7 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
 def _is_data(entry: Entry) -> bool:
     """A link that leads nowhere on this machine."""
     name = entry.path.rpartition("/")[2]
-    is_named_so = layout.is_a_reference(entry.path) or name in ("model", "models")
+    is_named_so = layout.is_a_reference(entry.path) or bool(_A_POINTER.search(name))
     is_an_output = known_kind(entry.path) or layout.OUTPUT.fullmatch(name) or layout.is_a_log(name)
     return is_named_so and not is_an_output
 

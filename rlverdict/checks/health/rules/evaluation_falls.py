@@ -1,7 +1,13 @@
 from __future__ import annotations
 
+import numpy as np
+
+from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.health.symptoms.findings import of_symptom
+from rlverdict.checks.health.series import Series
+from rlverdict.checks.health.shift import fall
+from rlverdict.checks.health.symptom import Level, short, symptom
+from rlverdict.model.finding import Finding
 from rlverdict.rules.rule import Findings, Rule
 
 
@@ -9,8 +15,8 @@ from rlverdict.rules.rule import Findings, Rule
     "health.evaluation-falls",
     "error",
     detects=(
-        "Most evaluation scores end far below their best. It is an error when they end below half of where they began,"
-        " or when other signs bear it out."
+        "Most evaluation scores end a third below their best, and further than they wander. It is an error when they"
+        " end below half of where they began, or when another symptom comes with it."
     ),
     matters="The model is getting worse at the task, whatever its training reward says.",
     causes="A hacked reward, overfitting, or answers in a form that the evaluation cannot parse.",
@@ -19,4 +25,23 @@ from rlverdict.rules.rule import Findings, Rule
     live="once it lasts",
 )
 def evaluation_falls(facts: Health) -> Findings:
-    return (yield from of_symptom(facts, "evaluation", "evaluation", least=3))
+    examined = 0
+    for training in facts.trainings:
+        scores = [series for series in training.all("evaluation") if len(series) >= scales.FEWEST]
+        found = sorted(filter(None, map(_fall, scores)), key=lambda f: (f.only_warns, bool(f.part and f.part.is_hint)))
+        examined += len(scores)
+        if len(found) * 2 > len(scores):  # one small benchmark among several moves by chance
+            yield found[len(scores) // 2]
+    return examined
+
+
+def _fall(score: Series) -> Finding | None:
+    shift = fall(score.values, narrowest=1, or_evident=True)  # each point is already a mean over a data set
+    if not shift or shift.end or shift.high - shift.now < scales.MUCH * abs(shift.high):
+        return None
+    first, levels = float(score.values[0]), f"from {short(shift.high)} to {short(shift.now)}"
+    level: Level = "error" if first - shift.now > scales.HALF * abs(first) > 0 else "warning"
+    level = level if shift.is_real else "hint"
+    best = score.steps[np.argmax(score.values)]
+    message = f"The evaluation score, {score.name}, falls {levels}. Its best was at step {best}."
+    return symptom(score, shift.start, level, f"evaluation falls {levels}", message, is_harm=True)

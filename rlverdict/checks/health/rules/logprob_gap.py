@@ -2,8 +2,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.health.series import final_stretch
+from rlverdict.checks.health.stuck import final_stretch
 from rlverdict.model.finding import Part
 from rlverdict.model.phrases import number
 from rlverdict.rules.at_steps import at_steps
@@ -15,7 +16,10 @@ _RECENT = 10  # points
 @Rule(
     "health.logprob-gap",
     "error",
-    detects="The median of the last 10 points of a trainer-against-engine probability gap is over its limit.",
+    detects=(
+        "The median of the last 10 points of a trainer-against-engine probability gap is over its limit."
+        " It only warns within twice the limit, while the run learns and the limit is not your own."
+    ),
     matters="The engine is not sampling from the model that is being trained.",
     causes="Old or badly converted weights in the engine, another precision or temperature, or a tokenizer mismatch.",
     action="A gap from the first step points to configuration; one that grows points to the weight sync.",
@@ -41,5 +45,7 @@ def logprob_gap(facts: Health) -> Findings:
                 f" over its limit of {number(limit)}."
             )
             part = Part(fault=f"engine gap of {curve.model}", phrase=curve.name, is_echo=True)
-            yield at_steps(curve, steps[start:][over[start:]], message).but(part=part)
+            is_mild = median < scales.DOUBLE * limit and any(training.learns for training in facts.trainings)
+            is_mild &= not curve.is_named(facts.policy.gap_limits)
+            yield at_steps(curve, steps[start:][over[start:]], message, only_warns=is_mild).but(part=part)
     return examined

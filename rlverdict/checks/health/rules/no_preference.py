@@ -1,12 +1,14 @@
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
+from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.health.series import Series, noise, standard_error
+from rlverdict.checks.health.series import Series
+from rlverdict.checks.health.shift import noise
+from rlverdict.checks.health.symptom import short
 from rlverdict.checks.health.training import Training
 from rlverdict.rules.at_steps import at_steps
 from rlverdict.rules.rule import Findings, Rule
@@ -16,8 +18,8 @@ from rlverdict.rules.rule import Findings, Rule
     "health.no-preference",
     "error",
     detects=(
-        "In preference training, the margin between chosen and rejected is 0 for `no_signal_after` steps or more and"
-        " never leaves it. A margin that only wobbles about 0 for a hundred steps warns."
+        "In preference training, the margin between chosen and rejected is 0 for `no_signal_after` steps and never"
+        " leaves it, or is no more than noise after a hundred."
     ),
     matters="The model has learned no preference.",
     causes=(
@@ -28,32 +30,31 @@ from rlverdict.rules.rule import Findings, Rule
     live="once it lasts",
 )
 def no_preference(facts: Health) -> Findings:
-    margins = [
-        margin for training in facts.trainings if (margin := _margin(training)) and margin.span() >= training.patience
-    ]
-
-    for margin in margins:
-        end = margin.values[-max(len(margin) // 3, 1) :]
-        is_nothing = np.abs(margin.values).max() < 1e-4
-        is_noise = (
-            margin.span() >= 100
-            and len(end) >= 3
-            and end.mean() < 2 * standard_error(noise(margin.values), len(end), len(margin))
-        )
-        if is_nothing or is_noise:
+    examined = 0
+    for training in facts.trainings:
+        if not (margin := _margin(training)) or margin.span() < training.patience:
+            continue
+        examined += 1
+        end = margin.values[-max(round(len(margin) * scales.MUCH), 1) :]
+        is_noise = len(end) >= scales.FEWEST and end.mean() < noise(margin.values) / np.sqrt(len(end))
+        if np.abs(margin.values).max() < scales.LONG * scales.ZERO or (is_noise and margin.span() >= scales.LONG):
             message = (
-                f"Chosen and rejected answers never separate in {margin.span():,} steps: {margin.name} stays"
-                " where it began."
+                f"Chosen and rejected answers never separate in {margin.span():,} steps: {margin.name} ends at"
+                f" {short(float(np.median(Series.of(margin.curve).last(training.patience))))}."
             )
-            yield at_steps(margin.curve, margin.steps, message, only_warns=not is_nothing)
-    return len(margins)
+            # A warm-up may take a hundred steps, so a running job is not stopped for noise.
+            yield at_steps(
+                margin.curve, margin.steps, message, only_warns=facts.run.is_live and bool(margin.values.any())
+            )
+    return examined
 
 
 def _margin(training: Training) -> Series | None:
-    """Without a margin, DPO's loss tells as much: it is ln 2 while the margin is 0."""
+    """Without a margin, DPO's accuracy or its loss tells as much: at chance they are a half and ln 2."""
     if margin := training.main("preference_margin"):
         return margin
+    if accuracy := training.main("preference_accuracy"):
+        return replace(accuracy, values=accuracy.values - 0.5)
     loss = training.main("preference_loss")
-    return (
-        replace(loss, values=math.log(2) - loss.values) if loss and abs(loss.values[0] - math.log(2)) < 0.01 else None
-    )
+    is_dpos = loss and np.isclose(loss.values[0], np.log(2), atol=0.01)
+    return replace(loss, values=np.log(2) - loss.values) if loss and is_dpos else None

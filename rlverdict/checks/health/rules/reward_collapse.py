@@ -1,7 +1,10 @@
 from __future__ import annotations
 
+from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
-from rlverdict.checks.health.symptoms.findings import of_symptom
+from rlverdict.checks.health.series import Series
+from rlverdict.checks.health.shift import Shift, gain
+from rlverdict.checks.health.symptom import Level, short, symptom
 from rlverdict.rules.rule import Findings, Rule
 
 
@@ -9,8 +12,8 @@ from rlverdict.rules.rule import Findings, Rule
     "health.reward-collapse",
     "error",
     detects=(
-        "The mean reward ends at half its best level or less, far beyond its own noise. A smaller fall, or a long"
-        " outage that recovers, warns unless other signs bear it out."
+        "The mean reward falls further than it wanders, and loses half of its level or all that it had gained. To"
+        " lose a third of its range, or to recover, only warns unless another symptom comes with it."
     ),
     matters="The last checkpoint is worse than an earlier one.",
     causes="Too high a learning rate, off-policy drift, a reward server that fails, or a curriculum that got harder.",
@@ -19,4 +22,28 @@ from rlverdict.rules.rule import Findings, Rule
     live="once it lasts",
 )
 def reward_collapse(facts: Health) -> Findings:
-    return (yield from of_symptom(facts, "reward", "reward", least=8))
+    for training in facts.trainings:
+        if (reward := training.reward) and (shift := training.reward_fall) and (level := _level(reward, shift)):
+            levels = f"from {short(shift.high)} to {short(shift.low)}"
+            sequel = "stays down" if shift.now - shift.low < scales.MUCH * shift.size else f"ends at {short(shift.now)}"
+            sequel = f"recovers after step {reward.steps[shift.end - 1]}" if shift.end else sequel
+            message = (
+                f"The mean reward, {reward.name}, falls {levels} at step {reward.steps[shift.start]}, and {sequel}."
+            )
+            yield symptom(reward, shift.start, level, f"reward falls {levels}", message, shift.end, is_harm=True)
+    return sum(len(training.reward or ()) >= 3 * scales.FEWEST for training in facts.trainings)
+
+
+def _level(reward: Series, shift: Shift) -> Level | None:
+    """A reward far from 0 has no natural share, so its own range counts too."""
+    share = shift.size / max(abs(shift.high), abs(shift.low))
+    gained = min(gain(reward.values[: shift.start]), shift.high - float(reward.values.min()))
+    if shift.size < scales.MUCH * gained and share < scales.HALF:
+        return None
+    if not shift.is_real:
+        is_likely = 2 * shift.times >= scales.REAL + scales.EVIDENT and share >= scales.MUCH
+        return "hint" if is_likely and not shift.end else None
+    if shift.end:
+        return "warning" if share >= scales.HALF else None
+    has_lost_its_gain = gained >= scales.MUCH * abs(shift.high) and shift.size >= scales.MOST * gained
+    return "error" if share >= scales.HALF or has_lost_its_gain else "warning"

@@ -22,7 +22,8 @@ _FINISHED = re.compile(
 )
 _SAVED = re.compile(r"(?i)\b(model|checkpoint|adapter) saved|\bsaved (the )?(final )?(model|checkpoint|adapter)")
 _STOPPED = re.compile(
-    r"(?i)\b(?:early[ -]stop(?:ping|ped)?|stopp(?:ing|ed) (?:training )?early)\b(?!.*(counter|\d ?/ ?\d))"
+    r"(?i)\b(?:early[ -]stop(?:ping|ped)?"
+    r"|stopp(?:ing|ed) (?:the )?(?:training|early)|(?<=[,;] )stopping)\b(?!.*(counter|\d ?/ ?\d))"
 )
 Rows = Sequence[tuple[int, int]]  # the line and the step of each
 
@@ -43,7 +44,7 @@ def ending(path: str, errors: Errors, tail: bytes, last_line: int, rows: Rows) -
         is_saved = any(last_row < line < cause.line for line, _ in said[_SAVED]) and not cause.is_traceback
         found.may_be_noise = cause.is_echo or is_saved
         is_late_noise = found.may_be_noise and any(line < cause.line for line in finished)
-        if not is_late_noise and (cause.is_traceback or all(line < cause.line for line in finished)):
+        if not is_late_noise and all(line < cause.line for line in finished):
             found.outcome, found.cause, found.line = "died", f"of \u201c{echoed(cause.text, 300)}\u201d", cause.line
             return found
     if said[_STOPPED] and all(line >= last_row for line, _ in said[_STOPPED]) and rows:

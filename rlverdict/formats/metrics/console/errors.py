@@ -11,7 +11,7 @@ from rlverdict.formats.metrics.console.values import is_log_prefix
 
 SIGNS = (b"Traceback (", b"ERROR", b"ailed", b"okenization", b"Exception ignored")
 _RANK = re.compile(r"\s*(\[rank\d+\]:|\[default\d+\]:|\d+: ?(?=\[rank|Traceback|  File)) ?")
-_FRAME = re.compile(r'File "([^"]*)", line \d+, in (\S+)')
+_FRAME = re.compile(r'(?:File "|^│ )([^"]*?)(?:", line \d+,|:\d+) in (\S+)')  # as Python prints it, or Rich
 _RAISED = re.compile(
     r"(?:^|(?<=[\]:|] )|(?<=\d[ Z] )|(?<=\dZ ))((?:\w+\.)*\w*(?:Error|Exception|Interrupt)(?:\(\w+\))?(?:: .*|:?\s*$))"
     r"|^((?:\w+\.)*[A-Z][a-z]+[A-Z]\w*(?:: .*|$))"

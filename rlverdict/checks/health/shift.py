@@ -1,0 +1,121 @@
+"""The test for a shift: how far a curve has fallen from its best level, against how far it wanders by itself.
+
+Points are averaged over windows of doubling width. A narrow one sees a late collapse, and a wide one a slow slide.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rlverdict.checks.health import scales
+from rlverdict.trial.curves import Floats
+
+_MEDIAN_DIFFERENCE = 0.954  # of two normal values, in standard deviations of one
+
+
+@dataclass(frozen=True)
+class Shift:
+    high: float
+    low: float
+    now: float  # the level at the end
+    times: float  # its size, in the curve's own wander
+    start: int  # the place at which it is half-way down
+    end: int | None = None  # the place at which it has recovered, if it has
+
+    @property
+    def is_real(self) -> bool:
+        return self.times >= scales.REAL
+
+    @property
+    def size(self) -> float:
+        return self.high - self.low
+
+
+def fall(values: Floats, narrowest: int | None = None, or_evident: bool = False) -> Shift | None:
+    """The clearest that is real, or else evident if that will do. One that lasts comes before one that has passed."""
+    found = [shift for width in _widths(values, narrowest or scales.FEWEST) for shift in _falls(values, width)]
+    real = [shift for shift in found if shift.is_real]
+    real = real or [shift for shift in found if or_evident and shift.times >= scales.EVIDENT]
+    if not real:
+        return None
+    # A wide window that takes in both sides of a step is sure of it, and makes it look smaller.
+    lasting = [shift for shift in real if shift.end is None] or real
+    largest = max(shift.size for shift in lasting)
+    return max((shift for shift in lasting if shift.size >= scales.MOST * largest), key=lambda shift: shift.times)
+
+
+def gain(values: Floats) -> float:
+    """By how much the end is above the start, or 0 if that is within the curve's noise."""
+    if len(values) <= scales.FEWEST:
+        return 0.0
+    end = values[-max(round(len(values) * scales.MUCH), 2) :]
+    # The first points alone see a rise that is over at once, and the first third one that is slow.
+    starts = (values[:width] for width in (*_widths(values, 1), len(end)))
+    gains = [(float(end.mean() - start.mean()), np.sqrt(1 / len(start) + 1 / len(end))) for start in starts]
+    return max((size for size, error in gains if size > scales.EVIDENT * noise(values) * error), default=0.0)
+
+
+def noise(values: Floats) -> float:
+    """The standard deviation of a point about the curve's level, from the steps between neighbours."""
+    return float(np.sqrt(np.mean(np.diff(values) ** 2) / 2)) if len(values) > 1 else 0.0
+
+
+def means(values: Floats, width: int) -> Floats:
+    """Of the window that starts at each point."""
+    centre = np.median(values)  # so that a large offset costs no digits
+    sums = np.cumsum(np.append(0.0, values - centre))
+    found: Floats = centre + (sums[width:] - sums[:-width]) / width
+    return found
+
+
+def _widths(values: Floats, width: int) -> Iterator[int]:
+    while 3 * width <= len(values):
+        yield width
+        width *= 2
+
+
+def _falls(values: Floats, width: int) -> Iterator[Shift]:
+    """To the last window, and to the one that is furthest below an earlier one."""
+    levels = means(values, width)
+    depths = np.maximum.accumulate(levels)[:-width] - levels[width:]
+    wander = _wander(levels, width, noise(values) / np.sqrt(width))
+    for low in {len(levels) - 1, int(np.argmax(depths)) + width}:
+        high = int(np.argmax(levels[: low - width + 1]))
+        if levels[high] <= levels[low]:
+            continue
+        middle = (levels[high] + levels[low]) / 2
+        start = min(
+            high + int(np.argmax(np.cumsum(np.append(0, values[high : low + width] - middle)))), low + width - 1
+        )
+        # A dead curve does not wander, and one lucky batch is no level: the livelier side counts too.
+        sides = (values[max(high - width, 0) : min(high + width, start)], values[max(low, start) : low + width])
+        spread = max(wander, *(noise(side) / np.sqrt(width) for side in sides if width > 1), 0.0)
+        if start < min(width, 2) or (not spread and (width == 1 or start - high < width)):
+            continue
+        # The best window is the luckiest too. The stretch round it is what the run had reached.
+        reach = max(round(scales.HORIZON * start), scales.FEWEST * width) if width > 1 else 0
+        top = float(values[max(min(high, start - reach), 0) : max(start, high + 1)].mean())
+        if (size := top - float(levels[low])) <= 0:
+            continue
+        now = float(values[max(low, len(values) - max(width, round(scales.HORIZON * len(values)))) :].mean())
+        shift = Shift(top, float(levels[low]), now, size / max(spread, size * scales.ZERO), start)
+        if top - max(now, levels[-1] if low + width < len(values) and width > 1 else now) < scales.MUCH * shift.size:
+            shift = replace(shift, end=max(low + int(np.argmax(np.cumsum(middle - values[low:]))) + 1, start + 1))
+        yield shift
+
+
+def _wander(levels: Floats, width: int, white: float) -> float:
+    """The spread between windows that do not overlap. It is of medians, so a step does not count, nor a steady trend.
+
+    `white` is what noise without memory would give. The rest is known from only a few slow swings, so it counts more.
+    """
+    farthest = max(width, round(scales.HORIZON * (len(levels) + width)))
+    moves = (levels[lag:] - levels[:-lag] for lag in {width, (width + farthest) // 2, farthest})
+    # Wide windows give too few differences to tell a trend from the wander.
+    is_narrow = 2 * width < farthest
+    spreads = (np.quantile(np.abs(each - is_narrow * np.median(each)), 0.5, method="lower") for each in moves)
+    spread = float(max(spreads)) / _MEDIAN_DIFFERENCE
+    return spread + scales.HALF * max(spread - white, 0)
