@@ -1,10 +1,15 @@
-"""Writes a simulated console log in verl's format, of a run that diverges: python examples/collapse.py FOLDER"""
+"""Writes a simulated verl run that diverges, with its log and tiny saves: python examples/collapse.py FOLDER"""
 
+import pprint
 import random
 import sys
 from pathlib import Path
 
+import numpy as np
+from safetensors.numpy import save_file
+
 STEPS = 300
+SETTINGS = {"actor_rollout_ref": {"actor": {"optim": {"lr": 2e-4}}, "rollout": {"n": 8}}}
 
 
 def ramp(step: int, first: int, last: int) -> float:
@@ -12,7 +17,7 @@ def ramp(step: int, first: int, last: int) -> float:
 
 
 def write(folder: Path) -> None:
-    dice, lines = random.Random(0), [f"Total training steps: {STEPS}"]
+    dice, lines = random.Random(0), [*pprint.pformat(SETTINGS).splitlines(), f"Total training steps: {STEPS}"]
     for step in range(1, STEPS + 1):
         levels = {
             "actor/entropy": 0.4 + 5 * ramp(step, 185, 215),
@@ -26,6 +31,9 @@ def write(folder: Path) -> None:
         lines.append(f"(TaskRunner pid=4711) step:{step} - {row}")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "slurm-4711.out").write_text("\n".join(lines) + "\n")
+    for step in range(50, STEPS + 1, 50):
+        (actor := folder / f"global_step_{step}/actor").mkdir(parents=True, exist_ok=True)
+        save_file({"weight": np.random.default_rng(step).normal(size=(8, 8))}, actor / "model.safetensors")
     (folder / "_SUCCESS").touch()
 
 

@@ -1,5 +1,6 @@
 """Files that the real trainers and trackers write. `make test` installs them in an environment of their own."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -8,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import brief, check, jsonl, rules, write
+from tests.builders import brief, check, cli, jsonl, rules, write
 from tests.services import REPOSITORY
 from tests.test_live import assert_grows_into_its_verdict
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real")]
 PYTHON = Path(sys.prefix, "real/bin/python")
 TRAININGS = ("healthy", "resumed", "resume-resets-lr", "dead", "one-reward-dies", "lr-zero", "killed")
+TRAININGS += ("adapter", "lr-one", "cap-of-one", "returns-none")
 
 
 def written_by(script, folder, *arguments):
@@ -114,3 +116,50 @@ def test_a_resume_equals_the_run_that_was_never_stopped(trl):
     assert weights[0] == weights[1]
     verdict = check(trl / "resumed", trl / "healthy", "metrics = {rtol = 0, atol = 0}")
     assert (verdict.findings, [(each.kind, each.step) for each in verdict.incidents]) == ([], [("restart", 21)])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("lr-one", "learning_rate = 1.0"),
+        ("cap-of-one", "max_completion_length = 1"),
+        ("returns-none", "`other_task` returned None"),
+    ],
+)
+def test_trl_that_was_set_up_wrongly_opens_with_the_cause(trl, tmp_path, name, cause):
+    assert cause in "".join(cli("check", trl / name, "--direct", "--out", tmp_path).stdout.splitlines()[1:3])
+
+
+def with_nan(file):
+    from safetensors.torch import load_file, save_file
+
+    save_file({name: tensor * math.nan for name, tensor in load_file(file).items()}, file)
+
+
+@pytest.mark.parametrize("name", ["healthy", "adapter"])
+@pytest.mark.parametrize(
+    ("damage", "rule"),
+    [
+        (with_nan, "nonfinite"),
+        (lambda file: os.truncate(file, 1000), "incomplete"),
+        (lambda file: shutil.copy(str(file).replace("checkpoint-50", "checkpoint-40"), file), "untrained"),
+    ],
+)
+def test_what_trl_and_peft_saved_passes_until_it_is_damaged(trl, trial, name, damage, rule):
+    shutil.copytree(trl / name, trial, dirs_exist_ok=True)
+    assert (check(trial).checks["checkpoints"].status, check(trial).last_good_checkpoint) == ("pass", "checkpoint-50")
+    damage(next(trial.glob("checkpoint-50/*.safetensors")))
+    assert f"checkpoints.{rule}" in rules(check(trial)) and check(trial).last_good_checkpoint == "checkpoint-40"
+
+
+def test_what_fsdp_saved_equals_the_gathered_model_until_it_is_damaged(tmp_path):
+    written_by("sharded.py", tmp_path)
+    for name, part in (
+        ("distributed", "iter_0000020/model/__1_0.distcp"),
+        ("ranks", "global_step_20/actor/*rank_1.pt"),
+    ):
+        verdict = check(tmp_path / name, tmp_path / "whole", "checkpoints.match_baseline = true")
+        assert verdict.checks["checkpoints"].status == "pass" and "20" in verdict.last_good_checkpoint
+        next((tmp_path / name).glob(part)).unlink()
+        verdict = check(tmp_path / name)
+        assert rules(verdict) == ["checkpoints.incomplete"] and "10" in verdict.last_good_checkpoint

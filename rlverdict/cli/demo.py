@@ -34,7 +34,7 @@ def _emptied(experiment: Path) -> Path:
 def demo(out: str, without_prefect: bool) -> None:
     root = Path(out).resolve()
     simulated, experiment = _emptied(root / "simulated"), _emptied(root / "copy-task")
-    print("A simulated verl run, of which only the console log was kept:\n")
+    print("A simulated verl run, with its console log and its saves:\n")
     collapse.write(simulated / "collapse")
     request = Request.of(simulated / "collapse")
     show(request, direct.check(request))

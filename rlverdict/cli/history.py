@@ -33,7 +33,9 @@ def history(location: str, as_json: bool) -> None:
         )
     trials = in_order(Summary.of(name, verdict) for name, verdict in verdicts.items())
     overview, unchecked = (
-        overview_of(trials, partial(changed.between, experiment)),
+        overview_of(
+            trials, partial(changed.between, experiment), lambda some: {n: verdicts[n].identity.settings for n in some}
+        ),
         [n for n in names if n not in verdicts],
     )
     if as_json:

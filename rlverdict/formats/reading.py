@@ -14,7 +14,8 @@ import msgspec
 from rlverdict.formats.samples.collector import Collector
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
-from rlverdict.model.settings import flattened, hidden_digests
+from rlverdict.model.settings import flattened, hidden_digests, line_of
+from rlverdict.trainers.catalogue import keys_with_a_meaning
 from rlverdict.trial.scan import Kind, MetricFile, Problem, Scan, Settings
 from rlverdict.trial.version_records import VersionRecord, pack
 
@@ -73,10 +74,14 @@ class Reading:
         self.passing_problems = problems.scan.problems if self.is_growing else []
         self.scan.unread += problems.scan.unread if self.is_growing else []
 
-    def add_settings(self, path: str, source: str, nested: Mapping[Any, Any], began: float | None = None) -> None:
-        """Secrets are left out here, so that no cache holds one."""
+    def add_settings(
+        self, path: str, source: str, nested: Mapping[Any, Any], began: float | None = None, text: str = ""
+    ) -> None:
+        """Secrets are left out here, so that no cache holds one. `text` is the file's, for the lines."""
         if len(self.scan.settings) < _SETTINGS_OF_A_SCAN and (nested or began):
-            self.scan.settings.append(Settings(path, source, flattened(nested), began, hidden_digests(nested)))
+            values = flattened(nested)
+            lines = {key: line for key in keys_with_a_meaning() & values.keys() if (line := line_of(key, text))}
+            self.scan.settings.append(Settings(path, source, values, began, hidden_digests(nested), lines))
 
     def leave_out(self, fields: Collection[str]) -> None:
         """Of the file that is being read."""

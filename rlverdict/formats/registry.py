@@ -167,7 +167,7 @@ FORMATS = (
 
 # A file that no format claims by name is not opened if it is one of these.
 _BESIDE_THE_POINT = {
-    "weights and tensors": r"\.(safetensors|bin|pt|pth|ckpt|distcp|gguf|onnx|h5|npy|npz|pkl|pickle|idx)",
+    "weights and tensors": r"\.(safetensors|bin|pt|pth|ckpt|distcp|metadata|gguf|onnx|h5|npy|npz|pkl|pickle|idx)",
     "tokenizers": r"\.(model|tiktoken|jinja)|/(tokenizer|vocab|merges|added_tokens|special_tokens_map)\.(json|txt)",
     "packed data": r"\.(arrow|parquet|zip|tar|tgz|zst)",
     "pictures and sound": r"\.(png|jpe?g|gif|svg|webp|pdf|mp[34]|wav)",
@@ -217,7 +217,7 @@ def _usual_places() -> list[tuple[Kind, re.Pattern[str]]]:
     tails = {
         kind: pattern(tuple(glob.removeprefix("**/") for glob in usual_globs(kind) if glob.startswith("**/")))
         for kind in KINDS
-        if kind not in ("config", "settings", "other")
+        if kind not in ("config", "settings", "checkpoints", "other")
     }
     return [(kind, re.compile(f"(?:(.+?)/)??{tail.pattern}", tail.flags)) for kind, tail in tails.items()]
 

@@ -37,6 +37,9 @@ _REFERENCE = re.compile(
 )
 _PART = re.compile(f"{CHECKPOINT.pattern}|{OUTPUT.pattern}|{_SHARE.pattern}|{_LAUNCH}")
 _LAUNCH_FOLDER = re.compile(f"((?:.*/)?(?:{JOB.pattern}))/", re.DOTALL)
+_SAVE = re.compile(
+    r"(?:^|/)(?:\w*?(?:checkpoint|ckpt|global_?step|step|iter))[-_=]?(\d{1,12})(?:[-_](?:hf|merged))?(?=/|$)"
+)
 _MLFLOW = re.compile(r"(^|/)[0-9a-f]{32}/metrics/.*")
 _TRACKED = re.compile(r"run-\d{8}_\d{6}-([^/]+)/|run-(\w+)\.(?:wandb|swanlab)")
 # What differs between the files, or the folders, that a launch script names for each job.
@@ -89,6 +92,13 @@ def is_named_for_a_job(path: str) -> bool:
     marks = [mark[0] for name in path.split("/") for mark in _LAUNCH_MARK.finditer(name)]
     is_bare = bool(marks) and all(re.fullmatch(r"[-_.]\d{5,7}", mark) for mark in marks)
     return not is_bare or path.removesuffix(".gz").endswith((".out", ".err", ".log", ".txt")) or "slurm" in path
+
+
+def save_of(folder: str) -> tuple[str, int | None]:
+    """The save that a folder of weights is part of, and its step. It is the outermost folder that has one."""
+    if match := _SAVE.search(folder):
+        return folder[: match.end()], int(match[1])
+    return re.sub(r"/(lora_adapter|ref)$|^(lora_adapter|ref)$", "", folder), None
 
 
 def series(path: str) -> str:

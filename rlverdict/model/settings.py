@@ -8,6 +8,7 @@ import json
 import math
 import numbers
 import os
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -76,3 +77,14 @@ def _scalar(value: object) -> Value:
         return float(value) if math.isfinite(value) else str(float(value))
     # The text of any other object may hold its address, or anything.
     return str(value) if isinstance(value, str | os.PathLike) or type(value).__name__ == "dtype" else None
+
+
+def line_of(key: str, text: str) -> int | None:
+    """Each part of a key comes after the one before, and is the least indented of its name there."""
+    place = 0
+    for part in key.split("."):
+        found = list(islice(re.compile(rf"(?<![\w.-]){re.escape(part)}['\"]?(:| \.\.\.|=)").finditer(text, place), 8))
+        if not found:
+            return None
+        place = min(found, key=lambda match: match.start() - text.rfind("\n", 0, match.start())).start()
+    return text.count("\n", 0, place) + 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import Field, computed_field
+from pydantic import ConfigDict, Field, computed_field
 
 from rlverdict.model.citation import Citation, Frozen
 from rlverdict.model.finding import Finding
@@ -14,6 +14,8 @@ from rlverdict.model.settings import Value
 Status = Literal["pass", "fail", "inconclusive"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
 Ended = Literal["finished", "died", "running", "unknown"]
+_OF_THE_MODEL = ("health.", "samples.", "checkpoints.", "metrics.nonfinite")
+_OF_THE_COMPARISON = ("metrics.mismatch", "metrics.missing", "metrics.steps-differ")
 EXIT_CODES: dict[str, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
@@ -68,6 +70,27 @@ class LeftOut(Frozen):
 
     what: str
     why: str
+
+
+class Suspect(Frozen):
+    """A setting that can cause a finding, and that stands out."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    key: str
+    value: Value
+    why: str
+    remedy: str = Field(validation_alias="try", serialization_alias="try")
+    rule: str = ""
+    """That of the finding which it answers."""
+    where: Citation | None = None
+
+
+class Advice(Frozen):
+    """No fault, but compute that bought nothing."""
+
+    topic: str
+    message: str
 
 
 class Difference(Frozen):
@@ -154,6 +177,11 @@ class Verdict(Frozen):
     """How the last job ended, as far as its files tell. One that fell short of its plan has died."""
     left_out: list[LeftOut] = Field(default_factory=list)
     """At most 50. Weights, code, pictures and the like are known to be beside the point, and are not listed."""
+    last_good_checkpoint: str | None = None
+    """In the trial: the newest save of a step that is whole, finite and older than the first sign of any error."""
+    suspects: list[Suspect] = Field(default_factory=list)
+    """At most three settings, the likeliest first. It is empty when none stands out."""
+    advice: list[Advice] = Field(default_factory=list)
     incidents: list[Incident] = Field(default_factory=list)
     differences: list[Difference] = Field(default_factory=list)
     inputs: list[Input] = Field(default_factory=list)
@@ -189,9 +217,12 @@ class Verdict(Frozen):
 
     @property
     def first_cause(self) -> Finding | None:
-        """The earliest of the findings that decide the status."""
+        """The earliest finding that decides the status. That a broken run is unlike its baseline is no news."""
         decisive = "error" if self.status == "fail" else "gap"
-        return next((finding for finding in self.findings if finding.severity == decisive), None)
+        found = [finding for finding in self.findings if finding.severity == decisive]
+        if any(each.rule.startswith(_OF_THE_MODEL) and each.rule != "health.stopped-early" for each in found):
+            found = [each for each in found if each.rule not in _OF_THE_COMPARISON]
+        return next(iter(found), None)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

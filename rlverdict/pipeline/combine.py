@@ -137,6 +137,12 @@ def _no_evidence(checks: Mapping[str, CheckSummary], policy: Policy, is_live: bo
         message = f"The policy requires {listed(required)}, but the trial has no evidence for that."
     elif len(skipped) == len(checks):
         message = f"Nothing was checked: the trial has no evidence that any rule applies to{' yet' if is_live else ''}."
+    elif all(
+        name in skipped or (check.status == "pass" and not catalogue().checks[name].earns_a_pass)
+        for name, check in checks.items()
+    ):
+        passed = listed(name for name in checks if name not in skipped)
+        message = f"Only the {passed} were checked: nothing shows how the training went{' yet' if is_live else ''}."
     else:
         return []
     return [inputs.NO_EVIDENCE.named(Finding.of(message))]

@@ -23,7 +23,7 @@ from rlverdict.rules.result import CheckResult
 from rlverdict.trial.identity import hidden_changes, identity_of, started
 from rlverdict.trial.scan import Scan
 
-_PATHS = 20
+_PATHS, _SUSPECTS = 20, 3
 
 
 class Inventory(msgspec.Struct, frozen=True):
@@ -80,6 +80,8 @@ def conclude(plan: Plan, results: Mapping[str, CheckResult], read: Inventory) ->
         findings=findings,
         ended=next((result.ended for result in ordered.values() if result.ended), "unknown"),
         left_out=read.left_out,
+        suspects=[each for result in ordered.values() for each in result.suspects][:_SUSPECTS],
+        advice=[each for result in ordered.values() for each in result.advice if status_of(findings) != "fail"],
         incidents=[incident for result in ordered.values() for incident in result.incidents],
         differences=[row for result in ordered.values() for row in result.differences],
         inputs=read.inputs,

@@ -50,6 +50,8 @@ class InProcess(sequence.Steps):
         forked = _worth_forking(units) if self.fork else []
         # Threads only help while waiting for a store; on a local disk they would fight over the interpreter.
         threads = 4 if any(locations.scheme(unit.folder) for unit in units) else 1
+        if any(unit.pieces for unit in units):  # those are scanned without it
+            threads = max(threads, min(os.cpu_count() or 1, _MOST_READERS // 2))
         with ExitStack() as stack:
             futures: dict[Unit, Future[Scan] | Future[bytes]] = {}
             if forked:  # before any thread starts

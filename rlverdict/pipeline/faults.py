@@ -84,7 +84,9 @@ def with_causes(findings: Sequence[Finding]) -> list[Finding]:
             link = "The curves show it too" if lead is cause else "The samples show more"
             symptoms = sorted((s for f in (cause, effect) for s in f.symptoms or [f]), key=lambda s: s.step or 0)
             first = min(lead, other, key=lambda finding: finding.step or 0)
-            both = _joined(lead, first, symptoms, f"{link} ({other.rule}): {other.message}")
+            link = "It shows in this too" if rules[effect.rule].shows == "no update" else link
+            is_told = any(each.rule == other.rule for each in lead.symptoms)
+            both = _joined(lead, first, symptoms, "" if is_told else f"{link} ({other.rule}): {other.message}")
             joined = [both if each is lead else each for each in joined if each is not other]
     return joined
 
@@ -99,12 +101,12 @@ def _are_at_one_time(cause: Finding, effect: Finding) -> bool:
 def _joined(lead: Finding, first: Finding, symptoms: list[Finding], more: str) -> Finding:
     cited = [*lead.evidence[: limits.CITATIONS // 2], *(citation for each in symptoms for citation in each.evidence)]
     return lead.but(
-        message=shorten(f"{lead.message} {more}", limits.MESSAGE_CHARACTERS),
+        message=shorten(f"{lead.message} {more}".rstrip(), limits.MESSAGE_CHARACTERS),
         step=first.step,
         rollout=first.rollout,
         evidence=list(dict.fromkeys(cited))[: limits.CITATIONS],
         quotes=lead.quotes or next((each.quotes for each in symptoms if each.quotes), []),
-        symptoms=symptoms,
+        symptoms=symptoms[: limits.FINDINGS_OF_A_RULE],
     )
 
 

@@ -11,7 +11,7 @@ from rlverdict.model.finding import Finding
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.plan.version import code_digest
-from rlverdict.pipeline.read import Scans
+from rlverdict.pipeline.read import BASE, Scans
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.check import Check, Subject, crash_of
 from rlverdict.rules.result import CheckResult
@@ -44,6 +44,7 @@ def assign(check: Check, plan: Plan, scans: Scans, earlier: Sequence[Finding], i
     sections = [getattr(plan.policy, name) for name in check.policy]
     theirs = check.reads_of_baselines(*sections)
     kinds = [(None, check.reads), *((run.url, theirs) for run in plan.baselines if theirs)]
+    kinds += [(BASE, ("checkpoints",))] if BASE in scans and "checkpoints" in check.reads else []
     return Assignment(
         check.name,
         tuple(section.model_dump_json() for section in sections),
@@ -71,7 +72,8 @@ def run_check(assignment: Assignment, scans: Sequence[Scan], shared: Shared | No
     tables = zip(check.policy.values(), assignment.sections, strict=True)
     sections = [table.model_validate_json(text) for table, text in tables]
     earlier = list(map(Finding.model_validate_json, assignment.earlier))
-    result = check.apply(Subject(trial, baselines, sections, assignment.baseline_names, earlier))
+    base = baselines.pop() if baselines and baselines[-1].baseline == BASE else None
+    result = check.apply(Subject(trial, baselines, sections, assignment.baseline_names, earlier, base))
     if result.crashes or any(problem.crashed for scan in scans for problem in scan.problems):
         raise UnfinishedError(result.model_dump_json())
     return result

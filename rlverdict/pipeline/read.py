@@ -10,6 +10,7 @@ import msgspec
 
 from rlverdict.formats import candidates
 from rlverdict.formats import registry as formats
+from rlverdict.formats.saves import headers, values
 from rlverdict.pipeline import progress
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.rules.check import crash_of
@@ -17,6 +18,7 @@ from rlverdict.store import Blob, Entry, store_for
 from rlverdict.trial.scan import Problem, Scan
 
 Scans = dict[str | None, dict[str, Scan]]  # by baseline, or None for the trial; and by the key of each unit
+BASE = "the base model"  # stands among the baselines' URLs
 
 
 def scan(unit: Unit, opener: candidates.Open | None = None) -> Scan:
@@ -24,6 +26,10 @@ def scan(unit: Unit, opener: candidates.Open | None = None) -> Scan:
         for blob in opener(entries) if opener else store_for(unit.folder).open_each(unit.folder, entries):
             yield replace(blob, chunks=progress.counting(blob.chunks))
 
+    if unit.pieces:
+        return values.scan(unit.entries[0], unit.pieces, open_each)
+    if unit.kind == "checkpoints":
+        return headers.scan(unit.entries, open_each)
     wanted = [(unit.entries[0].path, row) for row in unit.wanted]
     if unit.kind == "other":
         return candidates.scan(unit.entries, open_each, wanted)

@@ -20,6 +20,7 @@ from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
 from rlverdict.pipeline.read import Scans, failed_scan
+from rlverdict.pipeline.saved_values import SavedValues
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.result import CheckResult
 from rlverdict.rules.second_read import Place, SecondRead
@@ -78,6 +79,9 @@ class Steps(ABC):
             if isinstance(results, Generator):  # after a store's failure, the scans in flight are ended now
                 results.close()
 
+    def read_values(self, units: Sequence[Unit]) -> dict[str, Scan]:
+        return self.read_units(units) if units else {}
+
     def read_again(self, plan: Plan, places: Collection[Place]) -> list[Scan]:
         """These records with their text, a cached scan for each file; or nothing, if no text may leave the trial."""
         if not places or not plan.policy.section(SamplesPolicy).quote:
@@ -115,7 +119,11 @@ def check(request: Request, steps: Steps) -> Verdict:
 
 
 def judge(plan: Plan, scans: Scans, steps: Steps) -> Conclusion:
-    return steps.conclude(plan, results(plan, scans, steps), inventory(plan, scans, steps.progress(plan, scans)))
+    saved = SavedValues(plan, scans, steps.read_values)
+    saved.read_for_the_rules()
+    found = steps.conclude(plan, results(plan, scans, steps), inventory(plan, scans, steps.progress(plan, scans)))
+    verdict = found.verdict.model_copy(update={"last_good_checkpoint": saved.last_good(found.verdict.findings)})
+    return msgspec.structs.replace(found, verdict=verdict)
 
 
 def results(plan: Plan, scans: Scans, steps: Steps) -> dict[str, CheckResult]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from rlverdict.model import layout
 from rlverdict.model.verdict import Verdict
 from rlverdict.rules.figures import ABSENT, FAULTY, PASSED, UNJUDGED, Figures, Grid, Plot, Point, Spans
 from rlverdict.trainers import names
@@ -77,6 +78,8 @@ class Chart:
     limits: tuple[float, ...] = ()
     holes: tuple[tuple[float, float], ...] = ()  # where each starts, and its width
     restarts: tuple[float, ...] = ()
+    saves: tuple[float, ...] = ()
+    last_good: float | None = None
     readings: tuple[Reading, ...] = ()
     mark: Mark | None = None
 
@@ -101,10 +104,15 @@ def metric_charts(verdict: Verdict, figures: Figures) -> list[Chart]:
             ranked.append((len(placed) + 1, plot, None))
     few = max(12, _READINGS_IN_ALL // max(1, len(ranked)))
     ranked.sort(key=lambda each: each[0])
-    return [
+    charts = [
         _chart(plot, mark, _READINGS if place < 12 else min(few, _READINGS))
         for place, (_, plot, mark) in enumerate(ranked)
     ]
+    good = layout.save_of(verdict.last_good_checkpoint or "")[1]
+    for chart in charts:
+        places = {step: x for step in figures.saves if chart.left <= (x := chart.x(step)) <= RIGHT}
+        chart.saves, chart.last_good = tuple(dict.fromkeys(places.values())), places.get(good or -1)
+    return charts
 
 
 def gap_charts(verdict: Verdict, figures: Figures) -> list[Chart]:

@@ -30,8 +30,15 @@ def render(verdict: Verdict) -> str:
     for finding in verdict.findings:
         name = " ".join(filter(None, (finding.rule, finding.metric, place(finding))))
         message = f"Waived: {finding.waived.reason} ({finding.message})" if finding.waived else finding.message
+        decision = [": ".join(line) for line in wording.decision(verdict) if finding is verdict.first_cause]
         element = "skipped" if finding.waived else _ELEMENTS[finding.severity]
-        case(finding.rule.partition(".")[0], name, element, message, ", ".join(map(str, finding.evidence)))
+        case(
+            finding.rule.partition(".")[0],
+            name,
+            element,
+            message,
+            " ".join([*decision, ", ".join(map(str, finding.evidence))]),
+        )
     for name, check in verdict.checks.items():
         if not any(f.rule.startswith(f"{name}.") and f.severity != "warning" for f in verdict.findings):
             element = {"pass": "", "skipped": "skipped", "inconclusive": "error", "fail": "failure"}[check.status]

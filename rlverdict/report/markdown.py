@@ -36,6 +36,8 @@ def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None =
     parts = [
         f"# {wording.SIGNS[verdict.status]} {verdict.status.upper()}: {_text(wording.title(verdict))}",
         f"**{_text(verdict.headline)}**",
+        *(f"**{heading}:** {_text(content)}" for heading, content in wording.decision(verdict)),
+        *(f"**Advice:** {_text(each.message)}" for each in verdict.advice),
         *([f"[Open the report](<{link}>)"] if link else []),
     ]
     if cause := verdict.first_cause:

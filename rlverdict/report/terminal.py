@@ -43,6 +43,8 @@ def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()
         console, _marked(verdict.status, wording.status(verdict), "bold") + _text(f"  {wording.title(verdict)}", "bold")
     )
     _line(console, _text(verdict.headline))
+    for heading, content in [*wording.decision(verdict), *(("Advice", each.message) for each in verdict.advice)]:
+        _line(console, _text(f"{heading}: ", "bold") + _text(content))
     if verdict.progress:
         _line(console, _text(wording.running(verdict.progress), "dim"))
     entries, cut = wording.entries(verdict, _ENTRIES)
@@ -67,7 +69,7 @@ def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()
     for name, check in verdict.checks.items():
         detail = wording.coverage(check) or _advice(verdict, check.notes)
         status = _marked(check.status, f"{check.status:{width}}" if detail else check.status)
-        _line(console, _text(f"  {name:9} ") + status + _text(f"  {detail}".rstrip(), "dim"))
+        _line(console, _text(f"  {name:11} ") + status + _text(f"  {detail}".rstrip(), "dim"))
     console.print()
     if read := [each for each in verdict.inputs if not each.left_aside]:
         formats = listed(each.format if each.count == 1 else f"{each.format} ({each.count:,} files)" for each in read)
@@ -129,12 +131,14 @@ def show_history(trials: list[Summary], overview: Overview, unchecked: list[str]
             else "",
             "dim",
         )
+        line += _text(f"  {wording.varied(overview, trial.name)}".rstrip(), "dim")
         line += _text(f"  ! {', '.join(trial.warnings)}" if trial.warnings else "", "magenta")
         _line(console, line)
         if trial.name == overview.first_bad:
             _line(console, _text(f"    {trial.headline}"))
     notes = [] if all(trial.has_own_clock for trial in trials) else ["* A file's time, as its artifacts have no clock."]
     notes += [f"No verdict yet: {listed(unchecked)}."] if unchecked else []
+    notes += wording.separations(overview)
     notes += [f"Drift: {drift}" for drift in overview.drifts] + (
         [wording.first_bad(overview)] if overview.first_bad else []
     )

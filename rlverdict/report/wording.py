@@ -12,6 +12,7 @@ from rlverdict.model.phrases import counted, listed
 from rlverdict.model.settings import Value
 from rlverdict.model.timeline import place, timeline
 from rlverdict.model.verdict import CheckSummary, Input, Progress, Verdict
+from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.rule import Rule
 
 # Each state has its own sign, so that none depends on colour.
@@ -94,6 +95,37 @@ def status(verdict: Verdict) -> str:
     return (f"RUNNING, {verdict.status} so far" if verdict.live else verdict.status.upper()) + warned
 
 
+def decision(verdict: Verdict) -> list[tuple[str, str]]:
+    """What every output of a failing trial says after its headline."""
+    if verdict.status != "fail" or not (cause := verdict.first_cause):
+        return []
+    rule, saves = catalogue().rules.get(cause.rule), verdict.checks.get("checkpoints")
+    lines = [("Usual causes", rule.causes)] if rule and not verdict.suspects else []
+    lines += [
+        ("Likely cause" if not place else "Or", f"{each.key} = {setting(each.value)}. {each.why} {each.remedy}")
+        for place, each in enumerate(verdict.suspects)
+    ]
+    if not verdict.suspects and not cause.rule.startswith("settings."):
+        lines.append(("Setting", "None stands out." if verdict.identity.settings else "The trial records none."))
+    if verdict.last_good_checkpoint:
+        return [*lines, ("Checkpoint", f"Resume from {verdict.last_good_checkpoint}.")]
+    if saves and saves.coverage.get("saves"):
+        return [*lines, ("Checkpoint", "No checkpoint is safe.")]
+    is_placed = cause.step is not None and cause.step > 1 and cause.rule != "health.stopped-early"
+    return [*lines, ("Checkpoint", "The trial holds none." + f" Take one from before {place(cause)}." * is_placed)]
+
+
+def separations(overview: Overview) -> list[str]:
+    return [f"{each.key}: {each.message}" for each in overview.separates]
+
+
+def varied(overview: Overview, trial: str) -> str:
+    """The settings in which the experiment's trials differ."""
+    return ", ".join(
+        f"{key.rpartition('.')[2]}={setting(value)}" for key, value in overview.varied.get(trial, {}).items()
+    )
+
+
 def ended(verdict: Verdict) -> str:
     return _ENDED[verdict.ended]
 
@@ -120,10 +152,11 @@ def first_bad(overview: Overview) -> str:
         " What changed:"
         if overview.changes
         else " No setting that they recorded differs."
-        if overview.last_good
+        if overview.last_good and overview.has_settings
         else ""
     )
-    return start + again + changed
+    earlier = f" Failures come and go; the very first is {overview.first_failure}." if overview.first_failure else ""
+    return start + again + earlier + changed
 
 
 def running(progress: Progress) -> str:

@@ -34,6 +34,7 @@ class Subject:
     sections: Sequence[Section] = ()
     baseline_names: Sequence[str] = ()  # as the policy gives them
     earlier: Sequence[Finding] = ()  # of the checks that it comes after, under the policy
+    base: Run | None = None  # the model that training began with, for a check that reads checkpoints
 
     def policy(self, kind: type[S]) -> S:
         """One of the check's own sections."""
@@ -57,6 +58,7 @@ class Check:
     prepare: Callable[[Subject], Any] = lambda subject: subject  # gives what the rules share
     depends_on: Callable[[Any], list[Hole]] | None = None  # else on all that it reads being readable
     describe: Callable[[Any], CheckResult] = lambda facts: CheckResult()  # coverage, notes and figures
+    earns_a_pass: bool = True  # else its passing says too little of the training to pass a trial by itself
     second_read: Callable[[CheckResult, SecondRead], CheckResult] = with_quoted_text
 
     def apply(self, subject: Subject) -> CheckResult:

@@ -56,6 +56,7 @@ class Contrast(_Model):
 
 class Figures(_Model):
     plots: list[Plot] = Field(default_factory=list)
+    saves: list[int] = Field(default_factory=list)  # their steps
     unplotted: list[str] = Field(default_factory=list)  # the names of the other metrics
     grids: list[Grid] = Field(default_factory=list)
     spans: list[Spans] = Field(default_factory=list)

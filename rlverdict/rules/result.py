@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rlverdict.model.finding import Finding
 from rlverdict.model.hole import Hole
-from rlverdict.model.verdict import Difference, Ended, Incident, RoleTaken, Trend
+from rlverdict.model.verdict import Advice, Difference, Ended, Incident, RoleTaken, Suspect, Trend
 from rlverdict.rules.figures import Figures
 
 
@@ -23,6 +23,8 @@ class CheckResult(BaseModel):
     roles: list[RoleTaken] = Field(default_factory=list)
     trainer: str | None = None
     ended: Ended | None = None
+    suspects: list[Suspect] = Field(default_factory=list)
+    advice: list[Advice] = Field(default_factory=list)
     trends: list[Trend] = Field(default_factory=list)
     incidents: list[Incident] = Field(default_factory=list)
     differences: list[Difference] = Field(default_factory=list)

@@ -11,7 +11,7 @@ from rlverdict.model.finding import Finding, Severity
 from rlverdict.model.phrases import sentence
 from rlverdict.model.text import shorten
 
-Effect = Literal["collapse", "engine gap"]
+Effect = Literal["collapse", "engine gap", "no update"]
 # A rule yields its findings, and returns how many things it could have failed. With none, it earns no pass.
 Findings = Generator[Finding, None, int]
 

@@ -12,7 +12,7 @@ from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import locations
 
 ANY_VERSION = "*"
-HYDRA = ".hydra"
+_LISTED = (".hydra", ".metadata")
 UNCONDITIONAL = (
     "This store takes no conditional writes, so a version is compared just before each write. Of two checks that"
     " publish at the same moment the older may win, until the next sweep."
@@ -52,8 +52,8 @@ class Blob:
 
 
 def is_hidden(path: str) -> bool:
-    """Hydra keeps a run's settings in a hidden folder, which is listed all the same."""
-    return "/." in f"/{path}" and any(part.startswith(".") and part != HYDRA for part in path.split("/"))
+    """Hydra keeps a run's settings in a hidden folder, and torch a checkpoint's index in a hidden file."""
+    return "/." in f"/{path}" and any(part.startswith(".") and part not in _LISTED for part in path.split("/"))
 
 
 def bare(etag: object) -> str:

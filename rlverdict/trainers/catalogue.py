@@ -24,3 +24,8 @@ class Trainer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def trainers() -> list[Trainer]:
     paths = sorted(Path(__file__).parent.glob("*.toml"))
     return [msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8")), Trainer) for path in paths]
+
+
+@cache
+def keys_with_a_meaning() -> set[str]:
+    return {key for trainer in trainers() for keys in trainer.settings.values() for key in keys}

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rlverdict.model.citation import Citation
 from rlverdict.model.hole import Hole
+from rlverdict.model.phrases import listed
 from rlverdict.model.policy import Role
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Meaning
@@ -145,6 +146,15 @@ class Curves:
 
     def named(self, globs: Iterable[str]) -> list[Curve]:
         return [curve for curve in self if curve.is_named(globs)]
+
+    def why_no_reward(self, step: int) -> str:
+        """A sentence, if no reward function had a value at that step."""
+        parts = self.in_role("reward_part")
+        if not parts or any(np.isfinite(part.values[part.steps == step]).any() for part in parts):
+            return ""
+        who = listed((f"`{part.name.rpartition('rewards/')[2].removesuffix('/mean')}`" for part in parts), 3)
+        when = "at any step" if all(np.isnan(part.values).all() for part in parts) else f"at step {step}"
+        return f"The reward function {who} returned None for every sample, so none was scored {when}. "
 
     def in_role(self, *roles: Role) -> list[Curve]:
         """The main one first."""

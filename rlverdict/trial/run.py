@@ -25,6 +25,7 @@ from rlverdict.trial.metric_holes import metric_holes
 from rlverdict.trial.metric_jobs import MetricJobs
 from rlverdict.trial.restarts import Restart
 from rlverdict.trial.sample_store import SampleStore
+from rlverdict.trial.saves import Saves
 from rlverdict.trial.scan import Kind, MetricFile, Problem, Scan, TrainerConfig
 from rlverdict.trial.segments import segments
 from rlverdict.trial.settling import settled
@@ -100,6 +101,17 @@ class Run:
     def settings(self) -> dict[str, Value]:
         """How it was set up, by dotted key."""
         return identity_of(self.scans).settings
+
+    @cached_property
+    def saves(self) -> Saves:
+        if not any(scan.weight_files for scan in self.scans):
+            return Saves([])
+        last = max(
+            (segment.last + segment.curve(segment.measures[0]).interval for segment in self.metric_jobs.segments),
+            default=0,
+        )
+        is_rerun = any((restart.undone_to or 0) > last for restart in self.metric_jobs.restarts)
+        return Saves(self.scans, last if is_rerun else None)
 
     @cached_property
     def setup(self) -> Setup:

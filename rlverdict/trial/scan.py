@@ -9,9 +9,21 @@ import msgspec
 
 from rlverdict.model.settings import Value
 from rlverdict.trial.events import AnyEvent
+from rlverdict.trial.weight_files import Distance, Summary, WeightFile
 
 # "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
-Kind = Literal["events", "trajectories", "rollout", "rollout_data", "samples", "metrics", "config", "settings", "other"]
+Kind = Literal[
+    "events",
+    "trajectories",
+    "rollout",
+    "rollout_data",
+    "samples",
+    "metrics",
+    "config",
+    "settings",
+    "checkpoints",
+    "other",
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 # Two NaNs that stand for a null and for an empty cell. Only the whole column shows whether a value was due there.
 NULL: float = struct.unpack(">d", bytes.fromhex("7ff8000000000a01"))[0]
@@ -140,3 +152,6 @@ class Scan(msgspec.Struct):
     settings: list[Settings] = []
     endings: list[Ending] = []
     unread: list[Unread] = []
+    weight_files: list[WeightFile] = []
+    summaries: list[Summary] = []
+    distances: list[Distance] = []

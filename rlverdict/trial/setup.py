@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from rlverdict.model import layout
 from rlverdict.model.citation import Citation
+from rlverdict.model.history.changes import changes, may_matter
 from rlverdict.model.settings import Value
+from rlverdict.model.verdict import Change, Identity
 from rlverdict.trainers.catalogue import trainers
 from rlverdict.trial.identity import in_order
-from rlverdict.trial.scan import Scan
+from rlverdict.trial.scan import Scan, Settings
 
 _TO_RECOGNISE = 2  # of a trainer's keys
 # What a loop of anyone's own calls them.
@@ -41,6 +44,18 @@ class Setup:
             for each in in_order(self.scans)
             for key, value in each.values.items()
         }
+
+    @cached_property
+    def changes(self) -> list[tuple[str, str, Change]]:
+        """From one job's file to the next's, each with their paths. Names and paths are left out."""
+        latest: dict[str, Settings] = {}
+        found = []
+        for each in in_order(self.scans):
+            if (before := latest.get(series := each.source + layout.series(each.path))) and before.path != each.path:
+                shared = [Identity(settings=one.values, sources=[one.path]) for one in (before, each)]
+                found += [(before.path, each.path, change) for change in changes(*shared) if may_matter(change.key)]
+            latest[series] = each
+        return found
 
     @cached_property
     def trainer(self) -> str | None:

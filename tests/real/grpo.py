@@ -9,6 +9,8 @@ import random
 import sys
 from pathlib import Path
 
+from peft import LoraConfig
+
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", TOKENIZERS_PARALLELISM="false")
 
 import torch
@@ -54,26 +56,31 @@ def trainer(out, name):
     def other_task(completions, **_):
         return [None] * len(completions)
 
+    def finished(completions, **_):
+        return [float(len(text.split()) > 1 and "yes" in text) for text in completions]
+
+    functions = {"returns-none": [other_task], "cap-of-one": [finished]}.get(name, [correct, varied, other_task])
+    adapter = LoraConfig(r=4, target_modules=["q_proj", "v_proj"]) if name == "adapter" else None
     model, tokenizer, prompts = toy()
     config = GRPOConfig(
         str(out),
         max_steps=STEPS,
         seed=int(name.removeprefix("seed-")) if name.startswith("seed-") else 42,
-        learning_rate=0.0 if name == "lr-zero" else 3e-3,
+        learning_rate={"lr-zero": 0.0, "lr-one": 1.0}.get(name, 3e-3),
         per_device_train_batch_size=16,
         num_generations=4,
-        max_completion_length=8,
+        max_completion_length=1 if name == "cap-of-one" else 8,
         logging_steps=10 if name == "dead" else 1,
         save_steps=SAVE_EVERY,
         report_to="tensorboard",
         log_completions=True,
         num_completions_to_print=1,
-        reward_weights=[1.0, 0.5, 1.0],
+        reward_weights=[1.0, 0.5, 1.0][: len(functions)],
         use_cpu=True,
         bf16=False,
         gradient_checkpointing=False,
     )
-    return GRPOTrainer(model, [correct, varied, other_task], config, prompts, processing_class=tokenizer)
+    return GRPOTrainer(model, functions, config, prompts, processing_class=tokenizer, peft_config=adapter)
 
 
 def job(out, name, resume):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
+from rlverdict.checks.health.advice import advice
 from rlverdict.checks.health.incidents import incidents
 from rlverdict.checks.health.outcome import Outcome, outcome
 from rlverdict.checks.health.policy import HealthPolicy, RecoveryPolicy
@@ -75,5 +76,6 @@ def describe(facts: Health) -> CheckResult:
         roles=sorted(roles, key=lambda taken: get_args(Role).index(taken.role))[:_ROLES],
         trainer=curves.trainer,
         trends=trends(curves),
+        advice=[each for training in facts.trainings for each in advice(training)],
         ended=facts.outcome.ended,
     )

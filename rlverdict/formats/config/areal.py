@@ -21,7 +21,7 @@ def read(blob: Blob, reading: Reading) -> None:
     if not (is_areals := any(name.encode() in text.readable_head(head) for name in (_STEPS, _STALENESS))):
         reading.kind = "settings"  # so that trouble with it is named, and is no gap
     source = text.decoded(text.whole(replace(blob, chunks=chunks), limits.SETTINGS_BYTES))
-    yaml_settings.add(settings := yaml_settings.loaded(source), blob.path, reading)
+    yaml_settings.add(settings := yaml_settings.loaded(source), blob.path, reading, source)
     if not is_areals or not isinstance(settings, dict):
         return
     rollout = settings["rollout"] if isinstance(settings.get("rollout"), dict) else {}

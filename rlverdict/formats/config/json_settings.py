@@ -9,8 +9,8 @@ from rlverdict.store import Blob
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    settings = json_text.parse(text.whole(blob, limits.SETTINGS_BYTES))
+    settings = json_text.parse(data := text.whole(blob, limits.SETTINGS_BYTES))
     if not isinstance(settings, dict) or not settings or {"architectures", "transformers_version"} & settings.keys():
         reading.forget(blob.path)  # a model's
     else:
-        reading.add_settings(blob.path, "JSON", settings)
+        reading.add_settings(blob.path, "JSON", settings, text=data.decode(errors="replace"))

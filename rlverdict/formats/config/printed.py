@@ -53,7 +53,7 @@ def add(head: bytes, path: str, reading: Reading) -> None:
         elif _REPORT in line:
             with suppress(UnreadableError):
                 found |= of_report(json_text.parse(line.partition(_REPORT)[2].encode()))
-    reading.add_settings(path, "console", found, _first_clock(head))
+    reading.add_settings(path, "console", found, _first_clock(head), head[: 1 << 18].decode(errors="replace"))
 
 
 def _value(node: ast.expr) -> object:

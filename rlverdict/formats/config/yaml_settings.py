@@ -34,7 +34,8 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d
 
 
 def read(blob: Blob, reading: Reading) -> None:
-    add(loaded(text.decoded(text.whole(blob, limits.SETTINGS_BYTES))), blob.path, reading)
+    source = text.decoded(text.whole(blob, limits.SETTINGS_BYTES))
+    add(loaded(source), blob.path, reading, source)
 
 
 def loaded(source: str) -> object:
@@ -46,8 +47,8 @@ def loaded(source: str) -> object:
         raise UnreadableError("it is not valid YAML", mark.line + 1 if mark else None) from None
 
 
-def add(settings: object, path: str, reading: Reading) -> None:
+def add(settings: object, path: str, reading: Reading, source: str) -> None:
     if isinstance(settings, dict):
         if re.search(r"(^|/)files/config\.yaml$", path):  # W&B wraps each value
             settings = {k: v.get("value") for k, v in settings.items() if isinstance(v, dict) and k != "_wandb"}
-        reading.add_settings(path, "YAML", settings)
+        reading.add_settings(path, "YAML", settings, text=source)

@@ -18,6 +18,7 @@ import numpy as np
 from rlverdict.formats.samples import torch_archive
 from rlverdict.formats.samples.pickle_walk import Span, Walked, read_at, walk
 from rlverdict.formats.samples.sample import Array
+from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
 
 _STORAGES = {
@@ -86,11 +87,12 @@ def _inert_class(name: str) -> type:
 class Document:
     """It reads from `file` on demand, so that must stay open."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._archive = torch_archive.Archive(file) if torch_archive.is_archive(file) else None
+    def __init__(self, file: IO[bytes], largest: int = limits.TENSOR_BYTES) -> None:
+        self.is_legacy = False
+        self.archive = torch_archive.Archive(file, largest) if torch_archive.is_archive(file) else None
         self._storage: tuple[object, bytes] = (None, b"")
-        if self._archive:
-            self._file, walked = self._archive.pickled()
+        if self.archive:
+            self._file, walked = self.archive.pickled()
             self.root = _Unpickler(walked).load()
             return
         self._file, place, size = file, 0, file.seek(0, io.SEEK_END)
@@ -99,6 +101,7 @@ class Document:
             self.root, place = _Unpickler(walked).load(), walked.end
             if not part and self.root != _LEGACY_MAGIC:
                 return
+        self.is_legacy = True
 
     def fields(self, value: Any) -> dict[Any, Any] | None:
         """A dict, an OrderedDict or an object's attributes."""
@@ -158,10 +161,10 @@ class Document:
         return value
 
     def _tensor(self, kind: str, key: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
-        if self._archive is None:
+        if self.archive is None:
             raise UnreadableError("it holds a tensor in torch's format from before 1.6")
         if self._storage[0] != key:
-            self._storage = (key, self._archive.storage(key))
+            self._storage = (key, self.archive.storage(key))
         dtype, data = np.dtype(_STORAGES[kind]), self._storage[1]
         if math.prod(max(length, 1) for length in shape) > max(len(data), 1 << 24):
             raise UnreadableError("a tensor is larger than its storage")

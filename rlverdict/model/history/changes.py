@@ -44,6 +44,13 @@ def changes(before: Identity, after: Identity, hidden: Collection[str] = ()) -> 
     return sorted(found, key=lambda change: (_rank(change), change.key))[:_MOST]
 
 
+def may_matter(key: str) -> bool:
+    """To how a training goes. Seeds, names and paths differ between any two trials."""
+    words = words_of(key)
+    is_a_label = _is_own(key) or not {"seed", "seeds", "resume", "load", "tags", "commit"}.isdisjoint(words)
+    return not is_a_label and (_INCIDENTAL.isdisjoint(words[-1:]) or words[-2:-1] in (["estimator"], ["rollout"]))
+
+
 def _is_own(key: str) -> bool:
     return bool(_OWN.search("_".join(words_of(key))))
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from rlverdict.model.errors import InputsChangedError
 from rlverdict.model.phrases import span
@@ -12,6 +13,7 @@ from rlverdict.pipeline.conclude import Conclusion
 from rlverdict.pipeline.direct import InProcess
 from rlverdict.pipeline.live import alarms
 from rlverdict.pipeline.live.follower import Follower
+from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan, make_plan
 from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.plan.request import Request
@@ -35,6 +37,7 @@ class LiveCheck(InProcess):
         super().__init__()
         self.request, self._follower = request, Follower()
         self._of_baselines: dict[str, Scan] = {}
+        self._values: dict[str, Scan] = {}
         self._last: tuple[Plan, Conclusion] | None = None
         self._stored: Conclusion | None = None
 
@@ -64,6 +67,12 @@ class LiveCheck(InProcess):
         self._of_baselines = {key: new.get(key) or self._of_baselines[key] for key in units}
         theirs = {run.url: {unit.key: self._of_baselines[unit.key] for unit in run.units} for run in plan.baselines}
         return {None: {str(place): scan for place, scan in enumerate(own)}} | theirs
+
+    def read_values(self, units: Sequence[Unit]) -> dict[str, Scan]:
+        """Each save is read once. One that is being replaced waits for the next poll."""
+        with suppress(InputsChangedError):
+            self._values |= super().read_values([unit for unit in units if unit.key not in self._values])
+        return {unit.key: self._values[unit.key] for unit in units if unit.key in self._values}
 
     def read_again(self, plan: Plan, places: Collection[Place]) -> list[Scan]:
         try:

@@ -9,9 +9,10 @@ import msgspec
 from rlverdict.formats import registry
 from rlverdict.model.errors import RlverdictError
 from rlverdict.model.history.changes import changes
+from rlverdict.model.settings import Value
 from rlverdict.model.verdict import Change, Identity
 from rlverdict.pipeline.plan.probe import scan_of_heads
-from rlverdict.pipeline.plan.stored import stored_verdict, verdict_url
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES, parsed, stored_verdict, verdict_url
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
 from rlverdict.trial.identity import hidden_changes
@@ -37,3 +38,9 @@ def _read_again(trial: str, identity: Identity) -> list[Scan]:
                 entries = [msgspec.structs.replace(entry, path=path)]
                 scans.append(scan_of_heads(trial, registry.known_kind(path) or "other", entries))
     return scans
+
+
+def settings_of(experiment: str, names: list[str]) -> dict[str, dict[str, Value]]:
+    urls = [verdict_url(locations.join(experiment, name)) for name in names]
+    stored = zip(names, store_for(experiment).read_all(urls, VERDICT_BYTES), strict=True)
+    return {name: verdict.identity.settings for name, data in stored if data and (verdict := parsed(data))}

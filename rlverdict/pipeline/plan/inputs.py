@@ -6,12 +6,15 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import filterfalse, groupby
+from posixpath import dirname
 
 import msgspec
 
 from rlverdict.formats.candidates import is_candidate
 from rlverdict.formats.globs import pattern
 from rlverdict.formats.registry import beside_the_point, kind_within, known_kind, usual_globs
+from rlverdict.formats.saves.names import files_of_saves
 from rlverdict.model import layout, limits
 from rlverdict.model.errors import UsageError
 from rlverdict.model.phrases import counted
@@ -24,6 +27,7 @@ from rlverdict.store import Entry, locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
 from rlverdict.trial.scan import KINDS, Kind
+from rlverdict.trial.weight_files import Piece
 
 _A_POINTER = re.compile(r"(?i)^models?$|latest|^(last|best|tmp)$|\d[bm](-|$)")  # to a model, or to a folder beside it
 _OF_BASELINES = ("events", "metrics", "config", "settings", "other")
@@ -40,14 +44,17 @@ class Unit(msgspec.Struct, frozen=True):
     entries: tuple[Entry, ...]
     is_named: bool = False  # by the user, and not by its usual name
     wanted: tuple[int, ...] = ()  # the rows of its one file whose text is to be read, in place of the evidence
+    pieces: tuple[Piece, ...] = ()  # or the tensors of its one file whose values are
 
     @property
     def key(self) -> str:
-        return digest("scan", code_digest(), self.kind, self.is_named, self.wanted, self.folder, _pins(self.entries))
+        wanted = (self.wanted, [(piece.start, piece.size) for piece in self.pieces])
+        return digest("scan", code_digest(), self.kind, self.is_named, wanted, self.folder, _pins(self.entries))
 
     @property
     def size(self) -> int:
-        return sum(entry.size for entry in self.entries)
+        """Of what is read. A header is next to nothing."""
+        return sum(each.size for each in (self.pieces if self.kind == "checkpoints" else self.entries))
 
     @property
     def label(self) -> str:
@@ -89,7 +96,10 @@ def listing(url: str, view: View, role: str) -> tuple[str, list[Entry]]:
     return locations.parent(url) or "/", [entry]
 
 
-def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: bool = False) -> Inputs:
+def pin(
+    url: str, folder: str, entries: list[Entry], paths: Paths, baseline: bool = False, with_saves: bool = False
+) -> Inputs:
+    """A baseline's saves are taken only `with_saves`."""
     aside = [(entry.path, entry.foreign) for entry in entries if entry.foreign]
     entries = without_outputs([entry for entry in entries if not entry.foreign])
     if folder == url and paths == Paths():
@@ -101,8 +111,14 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
         for inner in nested.other_trials(url, entries):
             aside.append((inner, "it is a trial of its own"))
             entries = [entry for entry in entries if not entry.path.startswith(f"{inner}/")]
-    files: dict[Kind, list[Entry]] = {"metrics": entries} if folder != url else _by_kind(entries, paths, baseline)
-    kinds = [kind for kind in KINDS if files.get(kind) and (not baseline or kind in _OF_BASELINES)]
+    files: dict[Kind, list[Entry]] = (
+        {_kind_alone(url): entries} if folder != url else _by_kind(entries, paths, baseline)
+    )
+    kinds = [
+        kind
+        for kind in KINDS
+        if files.get(kind) and (not baseline or kind in (*_OF_BASELINES, *["checkpoints"] * with_saves))
+    ]
     is_named = folder != url or paths.metrics is not None
     units = tuple(
         Unit(kind, folder, tuple(shard), is_named and kind == "metrics")
@@ -110,6 +126,18 @@ def pin(url: str, folder: str, entries: list[Entry], paths: Paths, baseline: boo
         for shard in _shards(kind, files[kind])
     )
     return Inputs(url, folder, units, digest([(kind, _pins(files[kind])) for kind in kinds]), tuple(aside))
+
+
+def _kind_alone(url: str) -> Kind:
+    """Of a file that is given as a trial."""
+    is_of_settings = url.endswith((".yaml", ".yml")) or known_kind(locations.name(url)) == "settings"
+    return "settings" if is_of_settings else "metrics"
+
+
+def pin_base(url: str, view: View) -> Inputs:
+    folder, entries = listing(url, view, "base model")
+    saved = files_of_saves([entry for entry in entries if "/" not in entry.path])
+    return Inputs(url, folder, (Unit("checkpoints", folder, tuple(saved)),) if saved else (), digest(_pins(saved)))
 
 
 def _is_data(entry: Entry) -> bool:
@@ -122,10 +150,13 @@ def _is_data(entry: Entry) -> bool:
 
 def _by_kind(entries: list[Entry], paths: Paths, baseline: bool) -> dict[Kind, list[Entry]]:
     files: dict[Kind, list[Entry]] = {}
+    saved = files_of_saves(entries)
+    entries = list(filterfalse(set(saved).__contains__, entries)) if saved else entries
     # What the policy names comes first, so that it can claim a file in another kind's usual place.
     for kind in sorted(KINDS, key=lambda kind: getattr(paths, kind, None) is None):
         named = getattr(paths, kind, None)
         files[kind] = _matching(entries, usual_globs(kind) if named is None else named)
+        files[kind] = saved if kind == "checkpoints" else files[kind]
         if baseline and named and not files[kind]:  # another trainer may have written it
             files[kind] = _matching(entries, usual_globs(kind))
         if taken := {entry.path for entry in files[kind]}:
@@ -159,6 +190,10 @@ def _matching(entries: list[Entry], globs: Sequence[str]) -> list[Entry]:
 
 def _shards(kind: Kind, entries: list[Entry]) -> Iterator[list[Entry]]:
     """By a hash of the path, so that a new or changed file leaves the other shards' cache keys alone."""
+    if kind == "checkpoints":  # a task for each folder, as only headers are read
+        by_folder = groupby(sorted(entries, key=lambda e: dirname(e.path)), key=lambda entry: dirname(entry.path))
+        yield from (list(files) for _, files in by_folder)
+        return
     if len(large := [entry for entry in entries if entry.size > _SMALL_BYTES]) <= _A_TASK_EACH:
         yield from ([entry] for entry in large)
         entries = [entry for entry in entries if entry.size <= _SMALL_BYTES]

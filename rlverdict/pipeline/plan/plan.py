@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from rlverdict.checks.checkpoints.policy import CheckpointsPolicy
 from rlverdict.checks.metrics.band import MIN_BASELINES
 from rlverdict.checks.metrics.policy import MetricsPolicy
 from rlverdict.checks.samples.policy import SamplesPolicy
@@ -17,7 +18,7 @@ from rlverdict.model.policy import LATEST_PASSING, RECENT_PASSING, Policy, follo
 from rlverdict.model.verdict import Trial
 from rlverdict.pipeline.plan import outputs, policy_file
 from rlverdict.pipeline.plan.clock import time_of
-from rlverdict.pipeline.plan.inputs import Inputs, Unit, listing, pin
+from rlverdict.pipeline.plan.inputs import Inputs, Unit, listing, pin, pin_base
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import earlier_passing, stored_verdict
 from rlverdict.pipeline.plan.version import code_digest
@@ -38,10 +39,11 @@ class Plan(msgspec.Struct, frozen=True):
     out: str
     answers: tuple[str, ...] = ()  # the stored requests that its verdict settles
     time: float | None = None  # when the trial ran, by its own clocks if its baseline depends on that
+    base: Inputs | None = None  # the model that training began with
 
     @property
     def fingerprint(self) -> str:
-        runs = [(run.url, run.fingerprint) for run in (self.trial, *self.baselines)]
+        runs = [(run.url, run.fingerprint) for run in (self.trial, *self.baselines, *filter(None, [self.base]))]
         return digest(code_digest(), catalogue().code, runs, self.policy.model_dump_json())
 
     def evidence(self, passed_over: Collection[tuple[str, str]]) -> object:
@@ -78,13 +80,18 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     folder, entries = listing(request.trial, view, "trial")
     policy, policy_url, denied = policy_file.load(request.policy, request.trial, view)
     out = outputs.out_folder(request, folder)
+    saves, policy_folder = policy.section(CheckpointsPolicy), locations.parent(policy_url or "/") or "/"
+    base_url = locations.resolve(policy_folder, saves.base) if saves.base else None
+    if base_url and (inside := locations.relative(base_url, folder)):
+        entries = [entry for entry in entries if not entry.path.startswith(f"{inside}/")]
     trial = pin(request.trial, folder, entries, policy.paths)
     if denied:
         aside = (denied, "access to it is denied, so if it exists, that policy was not applied")
         trial = msgspec.structs.replace(trial, left_aside=(*trial.left_aside, aside))
     asked = [] if request.out else requests.unanswered(folder, (entry.path for entry in entries), view)
     # The operator's own policy may point anywhere. One that anyone could have uploaded may not.
-    root, policy_folder = None if request.policy else request.root, locations.parent(policy_url or "/") or "/"
+    root = None if request.policy else request.root
+    base = pin_base(_confine("base model", base_url, root), view) if base_url and trial.of("checkpoints") else None
     urls = list(request.baselines) or _kept_baselines(request, out, asked, view)
     answers = requests.answered_by(asked, tuple(urls))
     time = time_of(trial, view) if follows_earlier_trials(policy.baseline) else trial.modified
@@ -95,7 +102,8 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
         elif (url := locations.resolve(policy_folder, reference)) != trial.url:  # the baseline has no baseline
             urls.append(_confine(f"baseline in {policy_url},", url, root))
     baselines = tuple(
-        pin(url, *listing(url, view, "baseline"), policy.paths, baseline=True) for url in dict.fromkeys(urls)
+        pin(url, *listing(url, view, "baseline"), policy.paths, True, saves.match_baseline)
+        for url in dict.fromkeys(urls)
     )
     for run in (trial, *baselines) if request.out else ():
         if run.url == run.folder:
@@ -104,7 +112,9 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     tokenizer = policy.section(VersionsPolicy).tokenizer if has_text else None
     if tokenizer:
         tokenizer = _confine("tokenizer", find_tokenizer(tokenizer, policy_folder, view, root), root)
-    return Plan(request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out, answers, time)
+    return Plan(
+        request, trial, baselines, origin if urls else None, policy, policy_url, tokenizer, out, answers, time, base
+    )
 
 
 def _earlier(reference: str, passing: list[str], policy: Policy) -> list[str]:

@@ -101,5 +101,8 @@ def _unpacked(url: str) -> SweepTable | None:
 
 
 def _overview(root: str, experiment: str, rows: list[Row]) -> Overview:
-    between = partial(changed.between, locations.join(root, experiment) if experiment else root)
-    return overview_of(in_order(row.summary for row in rows if row.summary), between)
+    url, trials = (
+        locations.join(root, experiment) if experiment else root,
+        in_order(r.summary for r in rows if r.summary),
+    )
+    return overview_of(trials, partial(changed.between, url), partial(changed.settings_of, url))

@@ -46,7 +46,9 @@ def no_signal(facts: Health) -> Findings:
                 *_no_kl(training),
             ]
             examined += sum(not finding.only_warns for finding in found)
-            yield from found
+            yield from (
+                each.but(message=facts.run.curves.why_no_reward(each.step or 0) + each.message) for each in found
+            )
     return examined
 
 

@@ -46,6 +46,8 @@ def nonfinite(facts: Compared) -> Findings:
         where = f"step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, first at step {steps[0]}"
         whose = "baseline's" if side.baseline else "metric"
         message = f"The {whose} {side.name} is not a finite number at {where}."
+        if side is curve and side.role == "reward":
+            message = facts.trial.curves.why_no_reward(int(steps[0])) + message
         passing, may_pass = _is_passing(side), facts.trial.is_live and _may_yet_pass(side)
         if passing and side.role == "grad_norm":
             message += " The run goes on, as it does when a loss scaler skips a step."

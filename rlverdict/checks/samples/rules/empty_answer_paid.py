@@ -12,7 +12,7 @@ from rlverdict.rules.rule import Findings, Rule
     "error",
     detects="Far more completions than at the start get full marks for an empty answer." + HOW,
     matters="The grader can be fooled, and the model has learned how.",
-    causes="A grader that tests whether the answer is part of the right one, or that scores its own failure as a match.",
+    causes="A grader that takes any part of the right answer, or that scores its own failure as a match.",
     action="Call the grader by hand on an empty answer.",
     explains=("collapse",),
     live="once it lasts",

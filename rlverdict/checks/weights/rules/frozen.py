@@ -26,6 +26,7 @@ _FOR_GOOD = 5  # at the end of a run, and at least a quarter of it
         " weights without a float32 copy."
     ),
     action="Compare one parameter before and after `optimizer.step()`.",
+    explains=("no update",),
     live="once it lasts",
 )
 def frozen(checksums: Checksums) -> Findings:

@@ -23,6 +23,7 @@ from rlverdict.rules.rule import Findings, Rule
         "`[witness] masked_samples = true` makes a loss on every cell a warning."
         " `rollout_data/` excuses removed samples, and the recorder those that the loss masks or clips."
     ),
+    shows="no update",
 )
 def sample_lost(traces: Traces) -> Findings:
     return (yield from of_faults(traces, ABSENCES))

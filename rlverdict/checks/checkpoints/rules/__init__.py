@@ -1,0 +1,1 @@
+"""The checkpoints check's rules, a file each."""

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+import numpy as np
+
+from rlverdict.checks.checkpoints.facts import Saved, cite
+from rlverdict.model.finding import Finding
+from rlverdict.model.phrases import counted
+from rlverdict.rules.rule import Findings, Rule
+from rlverdict.trial import wholeness
+from rlverdict.trial.run import Run
+from rlverdict.trial.saves import Model, Save, are_equal
+
+_FEWEST_STEPS = 5  # in which something must move, even in bfloat16 and at the ends of a schedule
+
+
+@Rule(
+    "checkpoints.untrained",
+    "error",
+    detects=(
+        "The last save has exactly the weights of the base, or of a save five steps or more before it; or every"
+        " `lora_B` of its adapter is 0. Frozen parts, and a few values that move, are no fault."
+    ),
+    matters="The training is not in the file, whatever the curves say.",
+    causes="The reference or a stale copy was saved, the adapter got no gradient, or a merge left the adapter out.",
+    action="See which object is saved, and that its parameters are those that the optimizer has.",
+    tuning="`[checkpoints] base` names the model that training began with.",
+)
+def untrained(facts: Saved) -> Findings:
+    for save in facts.whole_products:
+        for model in (model for model in save.models if model.pieces and not model.is_reference):
+            if why := _why(facts, save, model):
+                yield Finding.of(why, cite(model), step=save.step)
+                return 1
+    return len(facts.whole_products)
+
+
+def _why(facts: Saved, save: Save, model: Model) -> str | None:
+    if (save.step is not None and save.step < _FEWEST_STEPS) or _stood_still(facts.run, 0, save.step):
+        return None
+    if wholeness.is_an_untrained_adapter(facts.saves, model):
+        return f"The adapter in {save.name} was never trained: every lora_B is 0, so it changes nothing."
+    if facts.base and facts.base_model and are_equal(facts.saves, model, facts.base.saves, facts.base_model):
+        return f"The weights in {save.name} are exactly those of the base model."
+    for before, other in list(facts.saves.earlier(save, model))[:1] if save.step else ():
+        steps = (save.step or 0) - (before.step or 0)
+        is_due = steps >= _FEWEST_STEPS and not _stood_still(facts.run, before.step or 0, save.step)
+        if is_due and are_equal(facts.saves, model, facts.saves, other):
+            return f"The weights in {save.name} are exactly those of {before.name}, {counted(steps, 'step')} before."
+    return None
+
+
+def _stood_still(run: Run, first: int, last: int | None) -> bool:
+    """Without a gradient or a rate nothing could move. The health check says whether that is a fault."""
+    for curve in (*run.curves.in_role("grad_norm")[:1], *run.curves.in_role("learning_rate")[:1]):
+        values = curve.values[(curve.steps > first) & (curve.steps <= (np.inf if last is None else last))]
+        if len(values) and not values.any() and not curve.is_rounded:
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""The settings check's rules, a file each."""

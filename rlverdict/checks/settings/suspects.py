@@ -1,0 +1,61 @@
+"""The settings that can cause a finding, and that stand out. A wrong suspect costs more than none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rlverdict.checks.settings.causes import CAUSES, Cause
+from rlverdict.checks.settings.resumes import AtResume, changed_at_resumes
+from rlverdict.model.finding import WORST_FIRST, Finding
+from rlverdict.model.settings import Value
+from rlverdict.model.verdict import Suspect
+from rlverdict.trial.run import Run
+from rlverdict.trial.setup import Setting
+
+_SOON = 50  # steps after a resume, in which a change there shows
+
+
+def suspects(run: Run, baseline: Run | None, findings: Sequence[Finding]) -> list[Suspect]:
+    """Those of the worst and the first finding come first; and among them, what changed before what is unusual."""
+    found: dict[str, Suspect] = {}
+    resumes = changed_at_resumes(run) if findings else []
+    for finding in sorted(findings, key=lambda each: (WORST_FIRST.index(each.severity), each.step or 0)):
+        # A later symptom follows from the first, and not from a setting of its own.
+        first = [each for each in finding.symptoms if each.step == finding.step or each.rule == finding.rule]
+        reasons = [
+            (
+                rank,
+                Suspect(
+                    key=each.key, value=each.value, why=why, remedy=cause.remedy, rule=finding.rule, where=each.where
+                ),
+            )
+            for cause in CAUSES
+            for symptom in ([] if finding.waived else first or [finding])
+            if symptom.rule in cause.rules and (each := run.setup.concepts.get(cause.concept))
+            for rank, why in _reasons(cause, each, symptom, run, baseline, resumes)
+        ]
+        for _, suspect in sorted(reasons, key=lambda reason: reason[0]):
+            found.setdefault(suspect.key, suspect)
+    return list(found.values())
+
+
+def _reasons(
+    cause: Cause, setting: Setting, finding: Finding, run: Run, baseline: Run | None, resumes: list[AtResume]
+) -> Iterator[tuple[int, str]]:
+    if "returned None" in finding.message:  # the cause is known, and is no setting
+        return
+    for each in resumes:
+        is_soon = finding.step is not None and 0 <= finding.step - each.step + 1 <= _SOON
+        if each.change.key == setting.key and is_soon and _is_worse(cause, each.change.before, each.change.after):
+            yield 0, f"It was {each.change.before} until the resume at step {each.step}."
+    theirs = baseline.setup.concepts.get(cause.concept) if baseline else None
+    if theirs and _is_worse(cause, theirs.value, setting.value):
+        yield 1, f"The baseline has {theirs.value}."
+    if (number := run.setup.number(cause.concept)) is not None and (why := cause.unusual(number, run, finding)):
+        yield 2, why
+
+
+def _is_worse(cause: Cause, before: Value, after: Value) -> bool:
+    if cause.direction and isinstance(before, int | float) and isinstance(after, int | float):
+        return cause.direction * (after - before) > 0
+    return before != after

@@ -1,0 +1,152 @@
+"""A run's saves: the files of each step's folder, as the models that they hold."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rlverdict.model import layout
+from rlverdict.model.text import natural
+from rlverdict.trial.scan import Scan
+from rlverdict.trial.weight_files import Piece, Summary, WeightFile
+
+Box = tuple[tuple[int, ...], Piece]  # where a piece lies in its tensor
+
+
+@dataclass(eq=False)
+class Model:
+    """The weights in one folder."""
+
+    folder: str
+    role: str  # its place in its save, such as "actor"
+    files: list[WeightFile]
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        return [piece for file in self.files for piece in file.pieces]
+
+    @cached_property
+    def tensors(self) -> dict[str, list[Box]]:
+        """A rank's file does not say where its part lies: the parts follow one another in the ranks' order."""
+        found: dict[str, list[Box]] = defaultdict(list)
+        for piece in self.pieces:
+            boxes, corner = found[piece.name], [0] * len(piece.shape)
+            if piece.corner is None and boxes and piece.shape:
+                (before, last), whole = boxes[-1], piece.whole or ()
+                axis = next((n for n, size in enumerate(whole) if size != boxes[0][1].shape[n]), None if whole else 0)
+                if (
+                    axis is None
+                    or len(before) != len(corner)
+                    or (whole and before[axis] + last.shape[axis] >= whole[axis])
+                ):
+                    continue  # a copy
+                corner[axis] = before[axis] + last.shape[axis]
+            boxes.append((piece.corner or tuple(corner), piece))
+        return dict(found)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        ends = (
+            [at + size for at, size in zip(corner, piece.shape, strict=True)] for corner, piece in self.tensors[name]
+        )
+        return tuple(map(max, zip(*ends, strict=False)))
+
+    def file(self, name: str) -> WeightFile | None:
+        return next((file for file in self.files if posixpath.basename(file.path) == name), None)
+
+    @property
+    def is_adapter(self) -> bool:
+        return any("adapter_model" in file.path.rpartition("/")[2] for file in self.files)
+
+    @property
+    def is_reference(self) -> bool:
+        return self.role.rpartition("/")[2] == "ref"
+
+
+@dataclass(eq=False)
+class Save:
+    path: str
+    step: int | None  # a final model has none
+    models: list[Model] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.path or "the final model"
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for model in self.models for piece in model.pieces]
+
+    @property
+    def policy(self) -> Model | None:
+        """The model that is used: not a critic or a reference, and a plain export before its shards."""
+        own = [model for model in self.models if model.pieces and not model.is_reference and "critic" not in model.role]
+        return min(own, key=lambda model: not model.pieces[0].path.endswith((".safetensors", ".bin")), default=None)
+
+
+@dataclass
+class Saves:
+    scans: Sequence[Scan]
+    last_step: int | None = None  # beyond it, saves are left from a job that was superseded
+
+    @cached_property
+    def all(self) -> list[Save]:
+        """By step, and then those without one."""
+        by_folder: dict[str, list[WeightFile]] = defaultdict(list)
+        for file in sorted((file for scan in self.scans for file in scan.weight_files), key=lambda f: natural(f.path)):
+            by_folder[posixpath.dirname(file.path)].append(file)
+        saves: dict[str, Save] = {}
+        for folder, files in by_folder.items():
+            path, step = layout.save_of(folder)
+            if not any(file.is_stub for file in files) and (step or 0) <= (self.last_step or step or 0):
+                role = re.sub(r"\d+", "", folder.removeprefix(path).strip("/"))
+                saves.setdefault(path, Save(path, step)).models.append(Model(folder, role, files))
+        found = sorted(saves.values(), key=lambda save: (save.step is None, save.step or 0, natural(save.path)))
+        with_weights = [save for save in found if any(f.holds_values for model in save.models for f in model.files)]
+        # Older saves are emptied to make room, but an empty newest one was cut short.
+        newest = [save for save in found if save.step is not None][-1:] if with_weights else []
+        promising = [save for save in newest if any(f.mapped or f.needs for model in save.models for f in model.files)]
+        return [save for save in found if save in with_weights or save in promising]
+
+    @property
+    def stubs(self) -> int:
+        return sum(file.is_stub for scan in self.scans for file in scan.weight_files)
+
+    @cached_property
+    def products(self) -> list[Save]:
+        """What someone would use: the newest step's saves, and each final model."""
+        newest = max((save.step for save in self.all if save.step is not None), default=None)
+        return [save for save in self.all if save.step in (None, newest)]
+
+    def earlier(self, save: Save, model: Model) -> Iterator[tuple[Save, Model]]:
+        """The same model in the saves before, the newest first."""
+        for other in reversed(self.all[: self.all.index(save)]):
+            if other.step is not None and other.step != save.step:
+                is_alike = (m for m in other.models if m.role == model.role and m.is_adapter == model.is_adapter)
+                yield from ((other, m) for m in is_alike if not m.tensors.keys().isdisjoint(model.tensors))
+
+    @cached_property
+    def _summaries(self) -> dict[tuple[str, int, int], Summary]:
+        return {(each.path, each.start, each.size): each for scan in self.scans for each in scan.summaries}
+
+    def summary(self, piece: Piece) -> Summary | None:
+        """If its values have been read."""
+        return self._summaries.get((piece.path, piece.start, piece.size))
+
+    def checksums(self, model: Model, name: str) -> list[tuple[object, ...]] | None:
+        found = [(corner, piece, self.summary(piece)) for corner, piece in model.tensors[name] if piece.size]
+        known = [(corner, piece.shape, piece.dtype, each.checksum) for corner, piece, each in found if each]
+        return [*sorted(known)] if len(known) == len(found) else None
+
+
+def are_equal(ours: Saves, model: Model, theirs: Saves, other: Model) -> bool | None:
+    """In the tensors that both have. None until all of them are read, or one that differs."""
+    pairs = [
+        (ours.checksums(model, name), theirs.checksums(other, name)) for name in model.tensors if name in other.tensors
+    ]
+    if not pairs or any(a is not None and b is not None and a != b for a, b in pairs):
+        return False
+    return True if all(a is not None and b is not None for a, b in pairs) else None
