@@ -17,6 +17,7 @@ NAMES = (
     "live",
     "download",
     "tensors",
+    "checkpoints",
     "metrics",
     "samples",
     "service",

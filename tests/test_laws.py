@@ -54,6 +54,10 @@ def laws():
         )
         yield f"a collapse under {memory}", FAILS, drop(200), {"memory": memory}
     yield "a slide", FLAGGED, reward(lambda step: 0.6 - max(0, step - 100) / 400), {"memory": 0.8}
+    for every in (1, 10):
+        up_and_down = reward(lambda step: min(0.2 + step / 270, 1.45 - step / 215), 0.02)
+        yield f"a rise and a long fall, every {every}", FAILS, up_and_down, {"every": every}
+    yield "an evaluation that slides to nothing", FAILS, evaluated(-0.28), {}
     yield from ((f"{steps} steps", FAILS, drop(40), {"steps": steps}) for steps in (100, 3000))
     yield from ((f"logged every {every}", FLAGGED, drop(25), {"every": every}) for every in (5, 10))
     yield from ((f"a scale of {scale}", FAILS, drop(200, scale=scale), {}) for scale in (0.01, 100))

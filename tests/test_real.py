@@ -89,7 +89,7 @@ def test_a_trackers_file_is_followed_as_it_grows(tracked, trial, tmp_path, name)
         ("healthy", []),
         ("resumed", []),
         ("resume-resets-lr", [("health.lr-jump", 21)]),
-        ("dead", [("health.no-signal", 30)]),
+        ("dead", [("health.truncated", 20)]),
         ("one-reward-dies", [("health.reward-part-dead", 16)]),
         ("lr-zero", [("health.lr-zero", 1)]),
     ],

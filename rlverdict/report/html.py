@@ -116,7 +116,7 @@ def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None,
 
 def index(table: SweepTable, packed: str) -> str:
     """`packed` is the table itself, which the next writer starts from."""
-    parts = {"table": table, "experiments": table.experiments, "packed": packed, "tell": wording.first_bad}
+    parts = {"table": table, "experiments": table.experiments, "packed": packed, "wording": wording}
     return _templates().get_template("index.html.j2").render(**parts, now=time.time())
 
 

@@ -147,6 +147,6 @@ def are_equal(ours: Saves, model: Model, theirs: Saves, other: Model) -> bool | 
     pairs = [
         (ours.checksums(model, name), theirs.checksums(other, name)) for name in model.tensors if name in other.tensors
     ]
-    if not pairs or any(a is not None and b is not None and a != b for a, b in pairs):
+    if not any(a != [] for a, _ in pairs) or any(a is not None and b is not None and a != b for a, b in pairs):
         return False
     return True if all(a is not None and b is not None for a, b in pairs) else None

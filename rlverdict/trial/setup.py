@@ -52,8 +52,8 @@ class Setup:
         found = []
         for each in in_order(self.scans):
             if (before := latest.get(series := each.source + layout.series(each.path))) and before.path != each.path:
-                shared = [Identity(settings=one.values, sources=[one.path]) for one in (before, each)]
-                found += [(before.path, each.path, change) for change in changes(*shared) if may_matter(change.key)]
+                old, new = (Identity(settings=one.values, sources=[one.path]) for one in (before, each))
+                found += [(before.path, each.path, change) for change in changes(old, new) if may_matter(change.key)]
             latest[series] = each
         return found
 

@@ -36,7 +36,7 @@ def _kept(steps: Integers, values: Floats, role: Role | None) -> Flags:
     if role == "none":
         return logged
     if logged.all() or not logged.any():
-        return logged | (null & (role in _AT_EVERY_STEP))
+        return logged | (null & (role in (*_AT_EVERY_STEP, "reward_part")))
     is_vital = role in (*_AT_EVERY_STEP, "kl", "entropy")
     own, before = steps[logged], np.cumsum(logged) - 1
     rises = np.diff(own)[np.diff(own) > 0]

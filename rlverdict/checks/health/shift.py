@@ -13,7 +13,7 @@ import numpy as np
 from rlverdict.checks.health import scales
 from rlverdict.trial.curves import Floats
 
-_MEDIAN_DIFFERENCE = 0.954  # of two normal values, in standard deviations of one
+_MEDIAN_OF_A_NORMAL = 0.6745  # of its size, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,11 @@ class Shift:
 
 def fall(values: Floats, narrowest: int | None = None, or_evident: bool = False) -> Shift | None:
     """The clearest that is real, or else evident if that will do. One that lasts comes before one that has passed."""
-    found = [shift for width in _widths(values, narrowest or scales.FEWEST) for shift in _falls(values, width)]
+    found = [
+        shift
+        for width in _widths(values, narrowest or min(scales.FEWEST, max(len(values) // 4, 2)))
+        for shift in _falls(values, width)
+    ]
     real = [shift for shift in found if shift.is_real]
     real = real or [shift for shift in found if or_evident and shift.times >= scales.EVIDENT]
     if not real:
@@ -60,7 +64,8 @@ def gain(values: Floats) -> float:
 
 def noise(values: Floats) -> float:
     """The standard deviation of a point about the curve's level, from the steps between neighbours."""
-    return float(np.sqrt(np.mean(np.diff(values) ** 2) / 2)) if len(values) > 1 else 0.0
+    steps = np.diff(values)
+    return float(np.sqrt(np.mean((steps - np.median(steps) * (len(steps) > 1)) ** 2) / 2)) if len(steps) else 0.0
 
 
 def means(values: Floats, width: int) -> Floats:
@@ -108,14 +113,26 @@ def _falls(values: Floats, width: int) -> Iterator[Shift]:
 
 
 def _wander(levels: Floats, width: int, white: float) -> float:
-    """The spread between windows that do not overlap. It is of medians, so a step does not count, nor a steady trend.
+    """How far windows that do not overlap are from one another. It is a median, so one step does not count.
 
     `white` is what noise without memory would give. The rest is known from only a few slow swings, so it counts more.
     """
     farthest = max(width, round(scales.HORIZON * (len(levels) + width)))
-    moves = (levels[lag:] - levels[:-lag] for lag in {width, (width + farthest) // 2, farthest})
-    # Wide windows give too few differences to tell a trend from the wander.
-    is_narrow = 2 * width < farthest
-    spreads = (np.quantile(np.abs(each - is_narrow * np.median(each)), 0.5, method="lower") for each in moves)
-    spread = float(max(spreads)) / _MEDIAN_DIFFERENCE
-    return spread + scales.HALF * max(spread - white, 0)
+    lags = [lag for lag in {width, (width + farthest) // 2, farthest} if 2 * lag < len(levels)] or [width]
+    spread = max(min(_between_neighbours(levels, lag), _about_a_line(levels, lag)) for lag in lags)
+    return spread + scales.MUCH * max(spread - white, 0)
+
+
+def _between_neighbours(levels: Floats, lag: int) -> float:
+    return _typical(levels[lag:] - levels[:-lag]) / float(np.sqrt(2))
+
+
+def _about_a_line(levels: Floats, lag: int) -> float:
+    """Which no trend adds to. It is known less well, the fewer such stretches the run has."""
+    bends = levels[: -2 * lag] - 2 * levels[lag:-lag] + levels[2 * lag :]
+    return _typical(bends) / float(np.sqrt(6)) * (1 + scales.FEWEST * lag / len(bends) * (lag > 1))
+
+
+def _typical(differences: Floats) -> float:
+    """Their standard deviation, were they normal, from their median."""
+    return float(np.quantile(np.abs(differences), 0.5, method="lower")) / _MEDIAN_OF_A_NORMAL

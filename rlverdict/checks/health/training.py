@@ -66,20 +66,27 @@ class Training:
             return False
         best_sample = self.main("reward_max")
         ceiling = float(np.median(best_sample.values)) if best_sample else 0.0
+        if any(scales.NEARLY_ALL <= score.values[-1] <= 1 for score in self.all("evaluation")[:1]):
+            return self._is_at_its_top(self.reward, ceiling, 0)
         if task := self.parts[0]:
             return self._is_at_its_top(self.reward, ceiling, 0) and any(map(self._is_at_its_top, task))
         return self._is_at_its_top(self.reward, ceiling)
 
     def _is_at_its_top(self, score: Series, ceiling: float = 0, least: float = 1) -> bool:
         best = max(float(score.values.max()), ceiling, least)
-        return float(np.median(score.last(self.patience))) >= scales.FULL_MARKS * best
+        end = float(np.median(score.last(self.patience)))
+        return end >= scales.FULL_MARKS * best and best - end <= scales.MUCH * (best - score.values.min())
 
     @cached_property
     def learns(self) -> bool:
         """Whether its scores are better at the end than at the start."""
-        if not self.reward:
-            return any(gain(series.values) for series in self.all("evaluation"))
-        return self.is_solved or bool(self.reward_gain)
+        return self.is_solved or bool(self.reward_gain) or self.is_best_at_the_end
+
+    @cached_property
+    def is_best_at_the_end(self) -> bool:
+        """By every evaluation, and having gained."""
+        scores = [(gain(score.values), score.values) for score in self.all("evaluation")]
+        return bool(scores) and all(gained and each.max() - each[-1] < scales.MUCH * gained for gained, each in scores)
 
     @cached_property
     def moves(self) -> bool:

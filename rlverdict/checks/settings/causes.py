@@ -35,6 +35,8 @@ def _usual_rate(run: Run) -> float:
 
 
 def _too_fast(rate: float, run: Run, finding: Finding) -> str | None:
+    if any((finding.step or 0) <= curve.steps[0] <= 1 for curve in run.curves.in_role("reward", "loss")):
+        return None  # it was so before any update
     times = rate / _usual_rate(run)
     is_far = times >= 1000 or (times >= 9.99 and finding.rule in _COLLAPSE)
     return f"That is {times:,.0f} times the highest rate that is usual for such training." if is_far else None

@@ -12,6 +12,7 @@ from rlverdict.model.verdict import Suspect
 from rlverdict.trial.run import Run
 from rlverdict.trial.setup import Setting
 
+_AT_ONCE = 5  # steps between symptoms
 _SOON = 50  # steps after a resume, in which a change there shows
 
 
@@ -21,7 +22,7 @@ def suspects(run: Run, baseline: Run | None, findings: Sequence[Finding]) -> lis
     resumes = changed_at_resumes(run) if findings else []
     for finding in sorted(findings, key=lambda each: (WORST_FIRST.index(each.severity), each.step or 0)):
         # A later symptom follows from the first, and not from a setting of its own.
-        first = [each for each in finding.symptoms if each.step == finding.step or each.rule == finding.rule]
+        first = [each for each in finding.symptoms if (each.step or 0) <= (finding.step or 0) + _AT_ONCE]
         reasons = [
             (
                 rank,

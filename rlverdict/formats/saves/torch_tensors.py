@@ -74,7 +74,9 @@ def _tensors(value: Any, depth: int) -> Iterator[Inert]:
 
 def _whole(value: Any) -> tuple[int, ...] | None:
     match value:
-        case Inert(name="_rebuild_from_type_v2", arguments=(_, _, (_, _, shape, *_), _)):
+        case Inert(name="_rebuild_from_type_v2", arguments=(rebuild, _, (_, _, shape, *_), _)) if (
+            "wrapper" in rebuild.name
+        ):
             return _shape(shape)
     return None
 

@@ -57,7 +57,7 @@ def divergence(facts: Health) -> Findings:
             if series := training.main(bounds.role):
                 examined += len(series) >= 3 * scales.FEWEST
                 yield from _rise(series.positive(), bounds)
-        yield from (*_kl(training), *_supervised_loss(training), *_spikes(training))
+        yield from (*_kl(training), *_noise(training), *_supervised_loss(training), *_spikes(training))
     return examined
 
 
@@ -84,7 +84,10 @@ def _kl(training: Training) -> Iterator[Finding]:
     """It starts at 0, so only its level tells. KTO's is of a whole sequence, like PPO's."""
     per_token = None if training.main("preference_margin") else training.main("kl")
     for kl, far in ((per_token, scales.FAR), (training.main("sequence_kl"), scales.FAR * scales.LONG)):
-        if kl and (start := prevails(kl, (kl.values > far) | (kl.values < -scales.FAR))) is not None:
+        start = prevails(kl, (kl.values > far) | (kl.values < -scales.FAR)) if kl else None
+        if kl and start is None and len(kl) > 2 and kl.values[-2:].min() > scales.DOUBLE * far:
+            start = len(kl) - 2
+        if kl and start is not None:
             end = float(np.median(kl.values[start:][-training.patience :]))
             times = end / far if end > 0 else -end / scales.FAR
             level: Level = "error" if times > scales.ORDER else "warning" if times > scales.DOUBLE else "hint"
@@ -92,6 +95,18 @@ def _kl(training: Training) -> Iterator[Finding]:
             why = " The policy is earning reward from the penalty." if end < 0 else ""
             message = f"From step {kl.steps[start]} the KL to the reference, {kl.name}, {what}.{why}"
             yield symptom(kl, start, level, f"KL {what}", message)
+
+
+def _noise(training: Training) -> Iterator[Finding]:
+    """An entropy that was too high from the start to rise fourfold."""
+    entropy, limit = training.main("entropy"), scales.DOUBLE * scales.RANDOM_WORDS
+    if not entropy or not training.reward or np.median(entropy.values[: scales.FEWEST]) * scales.DOUBLE**2 < limit:
+        return
+    start = prevails(entropy, entropy.values > limit, training.patience)
+    if start is not None and (start or not training.learns):
+        level = short(float(np.median(entropy.values[start:])))
+        message = f"From step {entropy.steps[start]} the entropy, {entropy.name}, is about {level}, as of random words."
+        yield symptom(entropy, start, "warning", f"entropy is at {level}", message)
 
 
 def _supervised_loss(training: Training) -> Iterator[Finding]:

@@ -45,6 +45,9 @@ def no_signal(facts: Health) -> Findings:
                 *_no_spread(training),
                 *_no_kl(training),
             ]
+            if (reward := training.reward) and training.reward_gain and reward.values[-1] == reward.values.max() == 0:
+                doubt = " The reward rose to 0, so it may be a penalty that is now avoided."
+                found = [each.but(only_warns=True, message=each.message + doubt) for each in found]
             examined += sum(not finding.only_warns for finding in found)
             yield from (
                 each.but(message=facts.run.curves.why_no_reward(each.step or 0) + each.message) for each in found
@@ -62,8 +65,6 @@ def _stuck_reward(training: Training, unknown: list[Hole]) -> Iterator[Finding]:
     message, doubt = f"The mean reward, {reward.name}, is exactly {number(value)} {extent(reward, start)}.", ""
     if not start and any(gradient.last(training.patience).any() for gradient in training.all("grad_norm")):
         doubt = " Gradients do flow, as in distillation or SFT."
-    elif start and value == 0 == reward.values.max():
-        doubt = " It rose to that, so it may be a penalty that is now avoided."
     found = symptom(reward, start, "warning" if doubt else "error", f"reward sticks at {short(value)}", message + doubt)
     yield found if start else found.but(excused_by=unknown)
 

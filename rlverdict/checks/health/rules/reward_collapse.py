@@ -1,10 +1,13 @@
 from __future__ import annotations
 
+import numpy as np
+
 from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series
 from rlverdict.checks.health.shift import Shift, gain
 from rlverdict.checks.health.symptom import Level, short, symptom
+from rlverdict.checks.health.training import Training
 from rlverdict.rules.rule import Findings, Rule
 
 
@@ -23,20 +26,29 @@ from rlverdict.rules.rule import Findings, Rule
 )
 def reward_collapse(facts: Health) -> Findings:
     for training in facts.trainings:
-        if (reward := training.reward) and (shift := training.reward_fall) and (level := _level(reward, shift)):
+        if (
+            (reward := training.reward)
+            and (shift := training.reward_fall)
+            and (level := _level(training, reward, shift))
+        ):
+            is_harm = not training.is_best_at_the_end  # as after a harder stage of a curriculum
+            level = level if is_harm or level == "hint" else "warning"
             levels = f"from {short(shift.high)} to {short(shift.low)}"
             sequel = "stays down" if shift.now - shift.low < scales.MUCH * shift.size else f"ends at {short(shift.now)}"
             sequel = f"recovers after step {reward.steps[shift.end - 1]}" if shift.end else sequel
             message = (
                 f"The mean reward, {reward.name}, falls {levels} at step {reward.steps[shift.start]}, and {sequel}."
             )
-            yield symptom(reward, shift.start, level, f"reward falls {levels}", message, shift.end, is_harm=True)
+            yield symptom(reward, shift.start, level, f"reward falls {levels}", message, shift.end, is_harm)
     return sum(len(training.reward or ()) >= 3 * scales.FEWEST for training in facts.trainings)
 
 
-def _level(reward: Series, shift: Shift) -> Level | None:
+def _level(training: Training, reward: Series, shift: Shift) -> Level | None:
     """A reward far from 0 has no natural share, so its own range counts too."""
-    share = shift.size / max(abs(shift.high), abs(shift.low))
+    # Where it may be negative, 0 is no floor, and a mean near 0 is still of samples that are far apart.
+    samples = (training.main(role) for role in ("reward_spread", "reward_max") if shift.low < 0)
+    scale = max(abs(shift.high), abs(shift.low), *(float(np.median(each.values)) for each in samples if each))
+    share = shift.size / scale
     gained = min(gain(reward.values[: shift.start]), shift.high - float(reward.values.min()))
     if shift.size < scales.MUCH * gained and share < scales.HALF:
         return None
@@ -45,5 +57,5 @@ def _level(reward: Series, shift: Shift) -> Level | None:
         return "hint" if is_likely and not shift.end else None
     if shift.end:
         return "warning" if share >= scales.HALF else None
-    has_lost_its_gain = gained >= scales.MUCH * abs(shift.high) and shift.size >= scales.MOST * gained
+    has_lost_its_gain = gained >= scales.MUCH * scale and shift.size >= scales.MOST * gained
     return "error" if share >= scales.HALF or has_lost_its_gain else "warning"

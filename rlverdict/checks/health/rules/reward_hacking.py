@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series
 from rlverdict.checks.health.shift import fall, gain, noise
+from rlverdict.checks.health.stuck import prevails
 from rlverdict.checks.health.symptom import short, symptom
 from rlverdict.checks.health.training import Training
 from rlverdict.model.finding import Finding
@@ -19,8 +21,8 @@ from rlverdict.rules.rule import Findings, Rule
     "health.reward-hacking",
     "warning",
     detects=(
-        "The reward gains half of its level while no evaluation gains anything; the length doubles with no gain in"
-        " reward; or a reward for the form of an answer holds while the task's own is lost or never comes."
+        "The reward gains half of its level while no evaluation gains anything; the length doubles with no gain;"
+        " paid answers shrink to a few tokens; or another reward rises while the task's own is lost or never comes."
     ),
     matters="The model has found a way to be paid that is not the task.",
     causes="A grader that can be fooled, a reward that pays for length, or a format reward that outweighs the task's.",
@@ -30,7 +32,12 @@ from rlverdict.rules.rule import Findings, Rule
 def reward_hacking(facts: Health) -> Findings:
     for training in facts.trainings:
         if (reward := training.reward) and reward.span() >= training.patience:
-            yield from (*_flat_evaluation(training, reward), *_longer(training), *_replaced(training))
+            yield from (
+                *_flat_evaluation(training, reward),
+                *_longer(training),
+                *_replaced(training),
+                *_shortcut(training),
+            )
     return 0
 
 
@@ -63,7 +70,8 @@ def _flat_evaluation(training: Training, reward: Series) -> Iterator[Finding]:
 def _longer(training: Training) -> Iterator[Finding]:
     length = (found := training.main("length")) and found.positive()
     shift = fall(-np.log(length.values)) if length and not training.learns else None
-    if length and shift and not shift.end and np.exp(shift.high - shift.now) >= scales.DOUBLE:
+    is_a_start = shift and shift.start < scales.HORIZON * len(length or ())
+    if length and shift and not shift.end and not is_a_start and np.exp(shift.high - shift.now) >= scales.DOUBLE:
         levels = f"from {short(np.exp(-shift.high))} to {short(np.exp(-shift.now))}"
         message = (
             f"The length, {length.name}, grows {levels} by step {length.steps[shift.start]}, with no gain in reward."
@@ -73,12 +81,25 @@ def _longer(training: Training) -> Iterator[Finding]:
 
 def _replaced(training: Training) -> Iterator[Finding]:
     tasks, minors = training.parts
-    paid = next((minor for minor in minors if gain(minor.values)), None)
-    if not paid or not tasks or any(gain(task.values) for task in tasks):
+    task = next(
+        (each for each in tasks if re.search("acc|correct|answer", each.name.lower())), tasks[0] if tasks else None
+    )
+    paid = next((part for part in (*minors, *tasks) if part is not task and gain(part.values)), None)
+    if not paid or not task or gain(task.values) > 1 - scales.FULL_MARKS:
         return
-    task, shift = tasks[0], fall(tasks[0].values)
+    shift, level = fall(task.values), float(np.median(task.last(training.patience)))
     is_lost = shift and not shift.end and shift.size >= scales.HALF * abs(shift.high)
-    if is_lost or (task.span() >= scales.LONG and not any(each.values.any() for each in tasks)):
-        now = short(float(np.median(task.last(training.patience))))
-        message = f"The reward for the form, {paid.name}, has risen, while the task's, {task.name}, ends at {now}."
+    never_came = task.span() >= scales.LONG and all(abs(each.values.mean()) < 1 - scales.FULL_MARKS for each in tasks)
+    if is_lost or never_came:
+        message = f"The reward {paid.name} has risen, while the task's own, {task.name}, ends at {short(level)}."
         yield symptom(task, shift.start if shift else 0, "warning", f"{paid.name} replaces the task", message)
+
+
+def _shortcut(training: Training) -> Iterator[Finding]:
+    length = training.main("length")
+    start = (
+        prevails(length, length.values <= scales.FEW_TOKENS, training.patience) if length and training.learns else None
+    )
+    if length and start and (before := float(np.median(length.values[:start]))) > scales.ORDER * scales.FEW_TOKENS:
+        message = f"The reward has risen, but answers have shrunk from {short(before)} tokens to a few ({length.name})."
+        yield symptom(length, start, "warning", "answers shrink to a few tokens", message)

@@ -36,7 +36,7 @@ def truncated(facts: Health) -> Findings:
             continue
         level: Level = "error" if share >= scales.NEARLY_ALL and cut.span(start) >= training.patience else "warning"
         if training.learns:  # all the same, as when the answer comes first
-            level = "hint"
+            level = "warning" if training.reward_fall and not training.reward_fall.end else "hint"
         if share >= scales.NEARLY_ALL:
             start = max(start, prevails(cut, cut.values >= scales.NEARLY_ALL**2) or 0)
         cap = facts.run.setup.number("completion_cap")
