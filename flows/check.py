@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -59,6 +60,7 @@ def check_trial(
     out: str | None = None,
     root: str | None = None,
     keep_baselines: bool = False,
+    run: str | None = None,
 ) -> State[Any]:
     """Check a trial and publish its verdict.
 
@@ -69,11 +71,12 @@ def check_trial(
         out: Where the verdict and the report go. Leave it empty for the trial's own rlverdict folder.
         root: Where the trials are. A trial or baseline outside it is refused.
         keep_baselines: Without a baseline, take the one that this trial was last asked to be compared with.
+        run: If the trial is an MLflow database, the name or id of one of its runs.
     """
     # Retry and "Copy to new run" bring the tags of the run before.
     tags = [tag for tag in flow_run.tags if not tag.startswith(_OWN_TAGS)]
     try:
-        request = form.request_of(trial, baseline, policy, out, root, keep_baselines)
+        request = replace(form.request_of(trial, baseline, policy, out, root, keep_baselines), run=run or None)
         subject = trial_named(request.trial)
         tags += [
             f"experiment:{subject.experiment}",
@@ -101,7 +104,7 @@ def check_trial(
 def verdict_of(request: Request) -> Verdict:
     """Run the flow. Raises only if there is no verdict."""
     arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
-    return ending.result_of(check_trial(request.trial, *arguments, return_state=True), Verdict)
+    return ending.result_of(check_trial(request.trial, *arguments, run=request.run, return_state=True), Verdict)
 
 
 def _record(request: Request) -> None:

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 from rlverdict.model.errors import RlverdictError, StoreError, UsageError
 
 if TYPE_CHECKING:
-    from rlverdict.api import check
+    from rlverdict.api import check, load
     from rlverdict.model.finding import Finding
     from rlverdict.model.verdict import Verdict
 
-__all__ = ["Finding", "RlverdictError", "StoreError", "UsageError", "Verdict", "__version__", "check"]
+__all__ = ["Finding", "RlverdictError", "StoreError", "UsageError", "Verdict", "__version__", "check", "load"]
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help`, `notify` and the recorder do not pay for polars.
-_HOMES = {"check": "api", "Finding": "model.finding", "Verdict": "model.verdict"}
+_HOMES = {"check": "api", "load": "api", "Finding": "model.finding", "Verdict": "model.verdict"}
 
 
 def __getattr__(name: str) -> object:

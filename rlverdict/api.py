@@ -1,12 +1,22 @@
-"""The check as a function, for a trainer's own tests."""
+"""The check and the trial's data as functions, for a trainer's own tests and for a notebook."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+
+import msgspec
 
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline import direct
+from rlverdict.pipeline.live.check import LiveCheck
+from rlverdict.pipeline.plan.plan import make_plan
+from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.plan.request import Location, Request
+from rlverdict.store.retry import retrying, until_stable
+from rlverdict.trial.frames import Frames
+from rlverdict.trial.run import Run
+from rlverdict.trial.scan import KINDS, Excerpt
 
 
 def check(
@@ -15,13 +25,40 @@ def check(
     baseline: Location | Sequence[Location] | None = None,
     policy: Location | None = None,
     out: Location | None = None,
+    live: bool = False,
+    run: str | None = None,
 ) -> Verdict:
     """Check a trial in this process, without Prefect.
 
     Each argument is a local path or an fsspec URL. Without `policy`, the nearest rlverdict.toml
-    applies. Nothing is written unless `out` is given.
+    applies. Nothing is written unless `out` is given. With `live`, the job is taken to be still running.
+    `run` names one run of an MLflow database.
 
     A bad run is a verdict, not an exception. Raises UsageError for a wrong policy or location, and
     StoreError if the store cannot be read or written.
     """
-    return direct.check(Request.of(trial, baseline, policy, out), write=out is not None)
+    request = Request.of(trial, baseline, policy, out, run=run)
+    if not live:
+        return direct.check(request, write=out is not None)
+    running = LiveCheck(request)
+    verdict = until_stable(lambda: retrying(running.poll))
+    if out is not None:
+        retrying(running.share, None)
+    return verdict
+
+
+def load(trial: Location, *, policy: Location | None = None) -> Frames:
+    """A trial's `metrics` and `samples` as polars frames. It warns of each file that it cannot read."""
+    plan = retrying(make_plan, Request.of(trial, policy=policy), with_baselines=False)
+    read = direct.InProcess().read_units
+    units = [unit for unit in plan.trial.units if unit.kind != "checkpoints"]
+    scans = read(units)
+    run = Run(list(scans.values()), None, naming_of(plan.policy))
+    for hole in run.unreadable(*KINDS):
+        warnings.warn(hole.why, stacklevel=2)
+
+    def texts() -> list[Excerpt]:
+        dumps = [msgspec.structs.replace(unit, all_text=True) for unit in units if scans[unit.key].samples]
+        return [excerpt for scan in read(dumps).values() for excerpt in scan.excerpts]
+
+    return Frames(run, texts)

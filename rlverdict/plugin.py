@@ -8,6 +8,7 @@ from rlverdict.rules.check import Check, Subject
 from rlverdict.rules.result import CheckResult
 from rlverdict.rules.rule import Findings, Rule
 from rlverdict.rules.second_read import SecondRead
+from rlverdict.rules.simple import check_of
 
 __all__ = [
     "Check",
@@ -20,4 +21,5 @@ __all__ = [
     "Section",
     "Subject",
     "at_steps",
+    "check_of",
 ]

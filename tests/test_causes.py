@@ -53,6 +53,8 @@ MISTAKES = [
     (TRL | {"loss_type": "cispo"}, "clip-bound", "warning"),
     (TRL | {"loss_type": "dapo", "importance_sampling_level": "sequence"}, "weighted-by-length", "warning"),
     (AREAL | {"rollout.max_head_offpolicyness": 2, "actor.use_decoupled_loss": False}, "uncorrected", "warning"),
+    (TRL | {"top_k": 1}, "greedy", "error"),
+    (TRL | {"learning_rate": 1e6}, "nothing-is-trained", "error"),
     (VERL | {"trainer.critic_warmup": 500}, "nothing-is-trained", "error"),
     (TRL | {"peft_config.r": 8, "peft_config.lora_alpha": 0}, "nothing-is-trained", "error"),
     ({"algo.kl.init_coef": 0.01, "actor.adam.lr": 1e-6, "reward.clip_range": [0, 0.2]}, "rewards-clipped", "warning"),
@@ -86,6 +88,8 @@ def test_a_config_alone_warns_and_earns_no_pass(trial):
         ({"learning_rate": 1e-3}, collapse, ["learning_rate"]),
         ({"learning_rate": 1e-4, "peft_config.r": 8}, collapse, []),
         ({"top_p": 0.75}, collapse, []),
+        ({"loss_type": "cispo", "epsilon_high": 5}, collapse, []),
+        ({"learning_rate": 1e-4, "lora_rank": 8, "train_type": "full"}, collapse, ["learning_rate"]),
         ({"top_p": 0.75}, after(0, **{"sampling/sampling_logp_difference/mean": 0.3}), ["top_p"]),
         (
             {"max_completion_length": 64},

@@ -46,6 +46,8 @@ FAULTS = {
     "no tensor": (lambda last: model(last, without(MATRIX)), "incomplete", "up_proj"),
     "empty": (lambda last: model(last, weights(150) | {MATRIX: torch.empty(0)}), "incomplete", "empty tensors"),
     "wrapped": (lambda last: model(last, {f"module.{k}": v for k, v in weights(150).items()}), "incomplete", "module"),
+    "flat": (lambda last: model(last, {k: v.flatten() for k, v in weights(150).items()}), "incomplete", "shape"),
+    "zeros": (lambda last: model(last, {k: v * (k < MATRIX) for k, v in weights(150).items()}), "incomplete", "zeros"),
     "stale": (lambda last: model(last, weights(100), shards=3), "untrained", "checkpoint-100"),
 }
 
@@ -193,3 +195,28 @@ def test_the_partitions_of_zero_3_hold_the_weights(trial, fault, expected):
         state = {"partition_count": 2, "fp32_flat_groups": [flat]}
         write(trial / f"{stem}_optim_states.pt", saved({"optimizer_state_dict": state}))
     assert rules(check(trial)) == [f"checkpoints.{rule}" for rule in expected]
+
+
+def test_saves_that_all_repeat_the_first_go_back_to_it(trial):
+    jsonl(trial / "metrics.jsonl", rows("trl", 1, 62))
+    for step in (20, 40, 60, 62):
+        model(trial / f"checkpoint-{step}", weights(20))
+    assert (rules(check(trial)), check(trial).last_good_checkpoint) == (["checkpoints.untrained"], "checkpoint-20")
+
+
+def test_a_critic_is_no_checkpoint_to_resume_from(trial):
+    jsonl(trial / "metrics.jsonl", rows("trl", 1, 60))
+    for path, tensors in (
+        ("actor/step_20", weights(20)),
+        ("actor/step_40", spoiled(math.nan)),
+        ("critic/step_60", weights(6)),
+    ):
+        model(trial / path, tensors)
+    assert (rules(check(trial)), check(trial).last_good_checkpoint) == (["checkpoints.nonfinite"], "actor/step_20")
+
+
+def test_a_final_model_is_compared_with_the_baselines_too(trial, baseline):
+    for folder, step in ((trial, 160), (baseline, 170)):
+        trained(folder)
+        model(folder / "final", weights(step))
+    assert rules(check(trial, baseline, MATCH)) == ["checkpoints.baseline-mismatch"]

@@ -6,8 +6,6 @@ import os
 import random
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
@@ -17,11 +15,12 @@ import pytest
 import rlverdict
 from rlverdict.client import server as api
 from rlverdict.client.notification import notify
+from rlverdict.report import wording
 from rlverdict.serve import upkeep
 from rlverdict.serve.service import Service
 from tests import services
 from tests.builders import cli, curves, write
-from tests.services import REPOSITORY, completed, eventually, serving
+from tests.services import completed, eventually, serving
 
 pytestmark = pytest.mark.slow
 SEED, LIVES = int(os.environ.get("SEED", 0)), int(os.environ.get("LIVES", 2))
@@ -51,10 +50,7 @@ def test_stops_and_kills_at_random_moments_lose_nothing(bucket, tmp_path, webhoo
                 notify(url, [baseline])
 
     for life in range(LIVES):
-        with serving(root, log, "--port", port, env=own) as process:
-            if not life:
-                alert = [sys.executable, REPOSITORY / "deployments/alert_on_fail.py"]
-                subprocess.run(alert, env=os.environ | {"ALERT_WEBHOOK_URL": webhook[0]}, check=True)
+        with serving(root, log, "--port", port, "--webhook", webhook[0], env=own) as process:
             for way in dice.sample(["notify", "event", "sweep"], 3):
                 finish_a_job(way)
             eventually(server.unfinished, pause=0.02)
@@ -65,8 +61,8 @@ def test_stops_and_kills_at_random_moments_lose_nothing(bucket, tmp_path, webhoo
         finish_a_job("down")
 
     expected = {name: rlverdict.check(f"{bucket.url}/{name}", baseline=against) for name, against in asked.items()}
-    failing = {verdict.trial.url for verdict in expected.values() if verdict.status == "fail"}
-    with serving(root, log, "--port", port, env=own):
+    failing = {wording.title(verdict) for verdict in expected.values() if verdict.status == "fail"}
+    with serving(root, log, "--port", port, "--webhook", webhook[0], env=own):
         eventually(lambda: all(map(bucket.verdict, asked)) and not server.unfinished(), 400, 1)
         eventually(lambda: failing <= {post["text"].split()[1] for post in webhook[1]})
         eventually(lambda: not server.unfinished() and "Swept" in {run["state_name"] for run in server.runs("sweep")})
@@ -92,13 +88,13 @@ def test_a_burst_on_postgresql_and_seaweedfs_behind_csrf_protection(tmp_path, mo
             eventually(lambda: all(map(bucket.verdict, names)), 400, 1)
             assert api.request(api.configured_api(), "/flow_runs/count", {"flow_runs": {"name": {"any_": names}}})
         assert {bucket.verdict(name)["status"] for name in names} == {"fail"}
-        again = cli("check", bucket.upload(curves(tmp_path / "mended", loss=[1]), names[0]), "--direct")
+        again = cli("check", bucket.upload(curves(tmp_path / "mended", loss=[1, 1]), names[0]), "--direct")
         assert (again.returncode, again.stderr, bucket.verdict(names[0])["status"]) == (0, "", "pass")
     assert not (tmp_path / "home/prefect.db").exists()
 
 
 def test_the_run_form_waits_its_turn_at_a_busy_database(tmp_path):
-    port, root = services.free_port(), curves(tmp_path / "root/t", loss=[1]).parent
+    port, root = services.free_port(), curves(tmp_path / "root/t", loss=[1, 1]).parent
     server, own = services.Prefect(f"http://127.0.0.1:{port}/api"), {"PREFECT_HOME": str(tmp_path / "home")}
     with serving(root, tmp_path / "serve.log", "--port", port, env=os.environ | own), ThreadPoolExecutor() as threads:
         path = f"/deployments/{server.deployment('check')['id']}/create_flow_run"
@@ -113,7 +109,7 @@ def test_a_request_outlives_a_server_that_is_down_and_a_check_without_its_baseli
     trial, baseline, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{services.free_port()}/api")
-    curves(trial, loss=[2]), curves(baseline, loss=[1])
+    curves(trial, loss=[2, 2]), curves(baseline, loss=[1, 1])
     for baselines in ([str(baseline)], []):
         with pytest.raises(api.ServerError, match="request is stored"):
             notify(str(trial), baselines)

@@ -129,7 +129,7 @@ def test_a_kill_during_publishing_leaves_a_whole_verdict(url, bucket, proxy, nam
 @pytest.mark.parametrize("moment", ["HEAD .*report.html", "PUT .*verdict.json"])
 def test_an_older_check_never_overwrites_a_newer_verdict(prefect, bucket, proxy, trial, name, moment):
     """Just before the old check publishes its pass, the trial changes and a new check publishes a fail."""
-    url, seen = bucket.upload(curves(trial, loss=[1]), name), []
+    url, seen = bucket.upload(curves(trial, loss=[1, 1]), name), []
 
     def overtake():
         bucket.upload(curves(trial, loss=[1, None]), name)

@@ -111,7 +111,7 @@ def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name
 
 @pytest.mark.skipif(not services.MINIO, reason="moto accepts any credentials")
 def test_a_denied_access_is_not_retried_and_is_no_rejection(prefect, bucket, trial, name, monkeypatch):
-    url = bucket.upload(curves(trial, loss=[1]), name)
+    url = bucket.upload(curves(trial, loss=[1, 1]), name)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     assert cli("check", url).returncode == 4
     (run,) = prefect.finished(name)
@@ -125,7 +125,7 @@ def test_two_first_runs_on_one_home_keep_their_whole_history(bucket, tmp_path):
     home, files = tmp_path / "new-home", 40
     for trial in "ab":
         for number in range(files):
-            curves(tmp_path / trial / str(number), number, loss=[1])
+            curves(tmp_path / trial / str(number), number, loss=[1, 1])
     options = {"env": os.environ | {"PREFECT_HOME": str(home)}, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     urls = [bucket.upload(tmp_path / trial, trial) for trial in "ab"]
     processes = [subprocess.Popen(command("check", url, "--json"), **options) for url in urls]
@@ -140,7 +140,7 @@ def test_two_first_runs_on_one_home_keep_their_whole_history(bucket, tmp_path):
 
 def test_a_server_that_is_down_exits_4(trial, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{services.free_port()}/api")
-    done = cli("check", curves(trial, loss=[1]))
+    done = cli("check", curves(trial, loss=[1, 1]))
     assert done.returncode == 4 and "is down" in done.stderr
 
 

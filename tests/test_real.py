@@ -1,5 +1,6 @@
 """Files that the real trainers and trackers write. `make test` installs them in an environment of their own."""
 
+import json
 import math
 import os
 import shutil
@@ -163,3 +164,19 @@ def test_what_fsdp_saved_equals_the_gathered_model_until_it_is_damaged(tmp_path)
         next((tmp_path / name).glob(part)).unlink()
         verdict = check(tmp_path / name)
         assert rules(verdict) == ["checkpoints.incomplete"] and "10" in verdict.last_good_checkpoint
+
+
+def test_under_guard_a_dead_run_stops_with_a_save_and_a_sound_one_finishes(tmp_path):
+    written_by("guarded.py", tmp_path)
+    for ranks in (1, 2):
+        for name, status in (("dead", "fail"), ("alive", "pass")):
+            verdict = json.loads((tmp_path / f"{name}-{ranks}/rlverdict/verdict.json").read_text())
+            (save,) = (tmp_path / f"{name}-{ranks}").glob("checkpoint-*")
+            assert (verdict["status"], save.name == "checkpoint-60") == (status, name == "alive"), verdict["headline"]
+
+
+def test_one_run_of_a_database_is_named(tracked, tmp_path):
+    command = ("check", tracked / "team/mlflow.db", "--direct", "--out", tmp_path)
+    refused = cli(*command)
+    assert refused.returncode == 2 and "first (" in refused.stderr and "second (" in refused.stderr
+    assert cli(*command, "--run", "second").returncode == 1 and cli(*command, "--run", "third").returncode == 2

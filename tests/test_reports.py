@@ -123,7 +123,7 @@ def test_junit(trial):
     assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == (
         str(len(suite.findall("testcase"))),
         "1",
-        "3",
+        "5",
     )
 
 

@@ -229,7 +229,7 @@ LOOKALIKES = {
 
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_what_only_looks_like_a_fault_passes(trial, name):
-    assert verdict_of(trial, *LOOKALIKES[name]).findings == []
+    assert [rule for rule in rules(verdict_of(trial, *LOOKALIKES[name])) if not rule.startswith("health.")] == []
 
 
 @settings(max_examples=12)

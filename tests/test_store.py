@@ -74,7 +74,7 @@ def test_a_missing_location_is_not_an_empty_trial(bucket):
 
 @pytest.mark.skipif(not services.MINIO, reason="moto accepts any credentials")
 def test_bad_credentials_exit_4_without_a_retry_or_a_leak(bucket, proxy, trial, monkeypatch):
-    url = bucket.upload(curves(trial, loss=[1]), "exp/trial")
+    url = bucket.upload(curves(trial, loss=[1, 1]), "exp/trial")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     done = cli("check", url, "--direct", "--json")
     assert (done.returncode, done.stdout, len(proxy.requests)) == (4, "", 1)

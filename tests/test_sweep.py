@@ -123,7 +123,7 @@ def test_finding_nothing_is_no_success(tmp_path):
 def test_a_sweep_through_prefect_on_object_storage(prefect, bucket, proxy, tmp_path, name):
     experiment = name.split("/")[0]
     for trial, loss in (("good", 1), ("bad", None), ("wrong", 1), ("unreachable", 1)):
-        bucket.upload(finished(tmp_path / trial, [loss]), f"{experiment}/{trial}")
+        bucket.upload(finished(tmp_path / trial, [loss, loss]), f"{experiment}/{trial}")
     bucket.put(f"{experiment}/wrong/rlverdict.toml", b"nonsense = 1")
     bucket.upload(tmp_path / "good", f"{experiment}/why?")
     outage = proxy.inject("GET .*unreachable/metrics", "503", 1000)

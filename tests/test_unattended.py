@@ -97,20 +97,16 @@ def test_serve(bucket, trial, baseline, tmp_path, webhook, browser):
         f"http://127.0.0.1:{port}/api", {"Authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"}
     )
     own = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_SERVER_API_AUTH_STRING": secret}
+    own["RLVERDICT_WEBHOOK"] = webhook[0]
     client = os.environ | {"PREFECT_API_URL": server.api, "PREFECT_API_AUTH_STRING": secret}
     bucket.put("root/README", b"")
     with serving(f"{bucket.url}/root", log, "--port", port, env=own) as process:
         assert f"http://127.0.0.1:{port}\n" in log.read_text()
         assert server.finished("sweep")[0]["state_name"] == "NoTrials"
-        subprocess.run(
-            [sys.executable, DEPLOYMENTS / "alert_on_fail.py"],
-            env=client | {"ALERT_WEBHOOK_URL": webhook[0]},
-            check=True,
-        )
 
         # The same event twice, again under a new id, and a sweep at the same time.
-        url = bucket.upload(curves(trial, loss=[1]), "root/exp/one")
-        other = bucket.upload(curves(baseline, loss=[2]), "root/exp/base")
+        url = bucket.upload(curves(trial, loss=[1, 1]), "root/exp/one")
+        other = bucket.upload(curves(baseline, loss=[2, 2]), "root/exp/base")
         bucket.put("root/exp/one/_SUCCESS", b"")
         event = completed(trial=url, baseline=other)
         with running(command("sweep", f"{bucket.url}/root"), tmp_path / "sweep.log", env=client) as sweep:
@@ -175,7 +171,7 @@ def test_a_running_trial_is_watched_and_the_schedule_catches_its_end(prefect, bu
         (event,) = eventually(lambda: [e for e in prefect.post("/events/filter", wanted)["events"] if name in str(e)])
         assert b"RUNNING, fail so far" in urllib.request.urlopen(event["payload"]["link"]).read()
         assert str(port) in event["payload"]["link"] and not prefect.runs(name)
-        bucket.upload(curves(trial, loss=[1]), name)
+        bucket.upload(curves(trial, loss=[1, 1]), name)
         bucket.put(f"{name}/_SUCCESS", b"")
         eventually(lambda: any(run["auto_scheduled"] and run["state_name"] == "Swept" for run in sweeps()))
     assert bucket.verdict(name)["status"] == "pass"

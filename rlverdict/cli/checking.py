@@ -36,23 +36,27 @@ def checker(without_prefect: bool) -> Iterator[Callable[[Request], Verdict]]:
         yield verdict_of
 
 
-def check(request: Request, as_json: bool, without_prefect: bool) -> int:
+def check(request: Request, form: str, without_prefect: bool) -> int:
     if not without_prefect:
         refuse_early(request)
     try:
         with meter(), checker(without_prefect) as run:
             verdict = run(request)
     except UnpublishedError as error:
-        print_verdict(request, error.verdict, as_json, is_stored=False)
+        print_verdict(request, error.verdict, form, is_stored=False)
         raise
-    print_verdict(request, verdict, as_json)
+    print_verdict(request, verdict, form)
     _tell_of_the_store(request.out or request.trial)
     return verdict.exit_code
 
 
-def print_verdict(request: Request, verdict: Verdict, as_json: bool, is_stored: bool = True) -> None:
-    if as_json:
+def print_verdict(request: Request, verdict: Verdict, form: str, is_stored: bool = True) -> None:
+    if form == "json":
         sys.stdout.buffer.write(verdict.model_dump_json(indent=2).encode() + b"\n")
+    elif form == "markdown":
+        from rlverdict.report.markdown import summary
+
+        print(summary(verdict), end="")
     else:
         show(request, verdict, is_stored)
 
@@ -85,7 +89,9 @@ def _hints(verdict: Verdict) -> Iterator[str]:
         yield f"{aside.paths[0]} was left aside: {aside.left_aside}."
 
 
-def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool) -> int:
+def sweep(
+    root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool, as_json: bool
+) -> int:
     from rlverdict.report import terminal
     from rlverdict.service import sweep as sweeping
 
@@ -100,6 +106,9 @@ def sweep(root: str, policy: str | None, quiet_seconds: float, concurrency: int,
                 from rlverdict.flows.sweep import table_of
 
                 table = table_of(root, policy, quiet_seconds, concurrency)
-    terminal.show_sweep(table, index.url_of(root))
+    if as_json:
+        sys.stdout.buffer.write(table.as_json(index.url_of(root)) + b"\n")
+    else:
+        terminal.show_sweep(table, index.url_of(root))
     _tell_of_the_store(root)
     return table.exit_code

@@ -1,10 +1,13 @@
 """The subcommands and their arguments."""
 
+import os
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from rlverdict import __version__
+from rlverdict.model.errors import UsageError
 from rlverdict.service import CONCURRENCY, QUIET_SECONDS
 from rlverdict.store.retry import retry_delays
 
@@ -32,6 +35,39 @@ Quiet = Annotated[
 Concurrency = Annotated[int, typer.Option(min=1, metavar="N", help="Trials to check at once.")]
 
 
+def _set_webhook(url: str | None) -> None:
+    if url and not url.startswith(("https://", "http://")):
+        raise UsageError("The webhook is no http or https URL.")
+    if url:
+        os.environ["RLVERDICT_WEBHOOK"] = url
+
+
+def _set_plugins(files: list[str] | None) -> None:
+    if files:
+        os.environ["RLVERDICT_PLUGINS"] = os.pathsep.join(map(os.path.abspath, files))
+
+
+# These two go on in the environment, which reaches the runs of `serve` and is stored nowhere.
+Webhook = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="RLVERDICT_WEBHOOK",
+        help="Posts each new fail once, as Slack takes it.",
+        callback=_set_webhook,
+    ),
+]
+Plugins = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="A Python file with rules of your own.", callback=_set_plugins)
+]
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
 def _version(wanted: bool) -> None:
     if wanted:
         print(f"rlverdict {__version__}")
@@ -56,17 +92,21 @@ def check(
     json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON, and nothing else.")] = False,
     direct: Direct = False,
     live: Annotated[bool, typer.Option("--live", help="The job is still running: judge what has settled.")] = False,
+    form: Annotated[Format, typer.Option("--format", help="How to print the verdict.")] = Format.TEXT,
+    run: Annotated[str | None, typer.Option(metavar="NAME", help="One run of an MLflow database.")] = None,
+    webhook: Webhook = None,
+    plugin: Plugins = None,
 ) -> None:
     """Check a trial and publish its verdict."""
     from rlverdict.cli import checking
     from rlverdict.pipeline.plan.request import Request
 
-    request = Request.of(trial, baseline, policy, out)
+    request, printed = Request.of(trial, baseline, policy, out, run=run), Format.JSON if json else form
     if live:
         from rlverdict.cli.watching import check_live
 
-        raise typer.Exit(check_live(request, json, direct))
-    raise typer.Exit(checking.check(request, json, direct))
+        raise typer.Exit(check_live(request, printed, direct))
+    raise typer.Exit(checking.check(request, printed, direct))
 
 
 @app.command()
@@ -92,6 +132,8 @@ def watch(
     ] = False,
     quiet_period: Quiet = QUIET_SECONDS,
     direct: Direct = False,
+    webhook: Webhook = None,
+    plugin: Plugins = None,
 ) -> None:
     """Check a running trial again and again, until its first error or its end."""
     from rlverdict.cli import watching
@@ -124,11 +166,14 @@ def sweep(
     quiet_period: Quiet = QUIET_SECONDS,
     concurrency: Concurrency = CONCURRENCY,
     direct: Direct = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the trials as JSON, and nothing else.")] = False,
+    webhook: Webhook = None,
+    plugin: Plugins = None,
 ) -> None:
     """Check each finished trial that has no current verdict."""
     from rlverdict.cli import checking
 
-    raise typer.Exit(checking.sweep(root, policy, quiet_period, concurrency, direct))
+    raise typer.Exit(checking.sweep(root, policy, quiet_period, concurrency, direct, json))
 
 
 @app.command()
@@ -169,6 +214,8 @@ def serve(
         float,
         typer.Option(min=1, metavar="SECONDS", help="A watched job that writes nothing for so long is announced."),
     ] = 1800,
+    webhook: Webhook = None,
+    plugin: Plugins = None,
 ) -> None:
     """Check trials as their jobs finish, and on a schedule."""
     from rlverdict.serve.serve import serve

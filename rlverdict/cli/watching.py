@@ -21,14 +21,14 @@ from rlverdict.store import locations
 from rlverdict.store.retry import retrying, until_stable
 
 
-def check_live(request: Request, as_json: bool, without_prefect: bool) -> int:
+def check_live(request: Request, form: str, without_prefect: bool) -> int:
     trial = LiveCheck(request)
     with meter():
         verdict = until_stable(lambda: retrying(trial.poll))
     try:
         retrying(trial.share, None if without_prefect else server.configured_api())
     finally:
-        checking.print_verdict(request, verdict, as_json)
+        checking.print_verdict(request, verdict, form)
     return verdict.exit_code
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rlverdict.formats import registry, text
 from rlverdict.formats.metrics import signs
 from rlverdict.formats.reading import Reading
+from rlverdict.formats.samples.collector import Wanted
 from rlverdict.model import layout, limits
 from rlverdict.model.errors import InputsChangedError, UnreadableError
 from rlverdict.store import Blob, Entry
@@ -30,8 +31,8 @@ def is_candidate(entry: Entry) -> bool:
     return (entry.size > 0 or bool(_OF_A_STEP.search(entry.path))) and not registry.beside_the_point(entry.path)
 
 
-def scan(entries: Sequence[Entry], open_each: Open, wanted: Collection[tuple[str, int]] = ()) -> Scan:
-    reading = Reading(Scan("other"), wanted=wanted)
+def scan(entries: Sequence[Entry], open_each: Open, wanted: Wanted | None = None) -> Scan:
+    reading = Reading(Scan("other"), wanted=wanted or Wanted())
     for entry, form in recognised(entries, open_each, reading):
         _read(form, entry, open_each, reading)
     reading.flush()

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from rlverdict.formats.samples.collector import Collector
+from rlverdict.formats.samples.collector import Collector, Wanted
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
 from rlverdict.model.settings import flattened, hidden_digests, line_of
@@ -32,7 +32,7 @@ class Finishable(Protocol):
 class Reading:
     scan: Scan
     is_named: bool = False  # the user says that these files are evidence, so one that is not is an error
-    wanted: Collection[tuple[str, int]] = ()  # path and row of the samples to quote
+    wanted: Wanted = field(default_factory=Wanted)
     kind: Kind = "metrics"  # of the file that is being read
     is_growing: bool = False  # it is of one file, which is read part by part
     passing_problems: list[Problem] = field(default_factory=list)  # which a later part of it may mend

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
@@ -12,6 +12,7 @@ from typing import Any, Literal
 from rlverdict.formats import text
 from rlverdict.formats.globs import PACKED, pattern
 from rlverdict.formats.reading import Reading
+from rlverdict.formats.samples.collector import Wanted
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob
@@ -259,8 +260,8 @@ def format_of(kind: Kind, blob: Blob) -> tuple[Format, Blob]:
     return by_content if by_content and is_sure else by_ending, replace(blob, chunks=chunks)
 
 
-def scan(kind: Kind, blobs: Iterable[Blob], is_named: bool = True, wanted: Collection[tuple[str, int]] = ()) -> Scan:
-    reading = Reading(Scan(kind), is_named, wanted)
+def scan(kind: Kind, blobs: Iterable[Blob], is_named: bool = True, wanted: Wanted | None = None) -> Scan:
+    reading = Reading(Scan(kind), is_named, wanted or Wanted())
     for blob in blobs:
         try:
             read(*format_of(kind, blob), reading)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from html import escape
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, computed_field
@@ -10,6 +11,7 @@ from pydantic import ConfigDict, Field, computed_field
 from rlverdict.model.citation import Citation, Frozen
 from rlverdict.model.finding import Finding
 from rlverdict.model.settings import Value
+from rlverdict.model.text import printable
 
 Status = Literal["pass", "fail", "inconclusive"]
 CheckStatus = Literal["pass", "fail", "inconclusive", "skipped"]
@@ -182,6 +184,8 @@ class Verdict(Frozen):
     suspects: list[Suspect] = Field(default_factory=list)
     """At most three settings, the likeliest first. It is empty when none stands out."""
     advice: list[Advice] = Field(default_factory=list)
+    what_to_do: str = ""
+    """Unless it passes: the likely cause, the checkpoint to resume from, and the next step."""
     incidents: list[Incident] = Field(default_factory=list)
     differences: list[Difference] = Field(default_factory=list)
     inputs: list[Input] = Field(default_factory=list)
@@ -206,6 +210,20 @@ class Verdict(Frozen):
     """True if the job was still running. Such a verdict is stored as live.json, and is not the last word."""
     progress: Progress | None = None
     """Set in a live verdict."""
+
+    def __repr__(self) -> str:
+        return f"<Verdict of {printable(self.trial.name)}: {self.status}. {printable(self.headline)}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        items = (
+            f"<li>{each.severity} <code>{escape(each.rule)}</code> {escape(each.message)}</li>"
+            for each in self.findings
+        )
+        title = f"<b>{self.status.upper()}</b> {escape(self.trial.name)}: {escape(self.headline)}"
+        # A notebook takes text between dollar signs for mathematics.
+        content = f"<p>{title}</p><p>{escape(self.what_to_do)}</p><ul>{''.join(items)}</ul>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
     @property
     def exit_code(self) -> int:

@@ -10,6 +10,7 @@ import msgspec
 
 from rlverdict.formats import candidates
 from rlverdict.formats import registry as formats
+from rlverdict.formats.samples.collector import Wanted
 from rlverdict.formats.saves import headers, values
 from rlverdict.pipeline import progress
 from rlverdict.pipeline.plan.inputs import Unit
@@ -30,7 +31,9 @@ def scan(unit: Unit, opener: candidates.Open | None = None) -> Scan:
         return values.scan(unit.entries[0], unit.pieces, open_each)
     if unit.kind == "checkpoints":
         return headers.scan(unit.entries, open_each)
-    wanted = [(unit.entries[0].path, row) for row in unit.wanted]
+    wanted = Wanted(
+        frozenset((unit.entries[0].path, row) for row in unit.wanted), unit.all_text, unit.patterns, unit.run
+    )
     if unit.kind == "other":
         return candidates.scan(unit.entries, open_each, wanted)
     return formats.scan(unit.kind, open_each(unit.entries), unit.is_named, wanted)

@@ -49,11 +49,11 @@ class SavedValues:
         for save in whole:
             for model in save.models:
                 self._is_the_base(model)
-                for before, other in list(saves.earlier(save, model))[:1] if save.step else ():
-                    if not wholeness.lack(saves, before):
-                        self._are_equal(model, None, other)
+                self._is_stale(saves, save, model)
         if self.plan.policy.section(CheckpointsPolicy).match_baseline and self.plan.baselines:
-            self._compare(self.plan.baselines[0].url)
+            url = self.plan.baselines[0].url
+            for _, model, _, other in wholeness.compared(saves, self._saves(url)):
+                self._compare(model, url, other)
 
     def last_good(self, findings: Iterable[Finding]) -> str | None:
         """The newest save of a step that is older than the first sign of any error, and that was read in full."""
@@ -71,7 +71,15 @@ class SavedValues:
         saves = self._saves(None)
         if not all(saves.summary(piece) for piece in save.pieces if piece.size) or wholeness.nonfinite(saves, save):
             return False
-        return not wholeness.is_an_untrained_adapter(saves, save.policy) and not self._is_the_base(save.policy)
+        model = next((model for model in save.models if model.is_adapter and not model.is_reference), save.policy)
+        is_untrained = wholeness.is_an_untrained_adapter(saves, model) or self._is_the_base(model)
+        return not (is_untrained or wholeness.blank(saves, save) or self._is_stale(saves, save, model))
+
+    def _is_stale(self, saves: Saves, save: Save, model: Model) -> bool:
+        earlier = saves.long_before(save, model)
+        return any(
+            not wholeness.lack(saves, before) and self._are_equal(model, None, other) for before, other in earlier
+        )
 
     def _is_the_base(self, model: Model) -> bool:
         base = self._saves(BASE).all[-1:] if BASE in self.scans else []
@@ -86,10 +94,7 @@ class SavedValues:
             waiting, at_once = waiting[:-at_once], 4 * at_once
         return bool(equal)
 
-    def _compare(self, url: str) -> None:
-        if not (pair := wholeness.compared(self._saves(None), self._saves(url))):
-            return
-        (_, model), (_, other) = pair
+    def _compare(self, model: Model, url: str, other: Model) -> None:
         policy, names = self.plan.policy.section(CheckpointsPolicy), [n for n in model.tensors if n in other.tensors]
         self._read(url, self._parts(url, other.pieces))
         ours, theirs, read, read_theirs = self._saves(None), self._saves(url), self._reader(None), self._reader(url)
@@ -99,7 +104,9 @@ class SavedValues:
             if model.shape(name) == other.shape(name)
             and (ours.checksums(model, name) or 0) != theirs.checksums(other, name)
         ]
-        self.scans[None][digest("distances", self.plan.fingerprint)] = Scan("checkpoints", distances=distances)
+        self.scans[None][digest("distances", self.plan.fingerprint, model.folder)] = Scan(
+            "checkpoints", distances=distances
+        )
 
     def _reader(self, url: str | None) -> Read:
         run = self._inputs(url)

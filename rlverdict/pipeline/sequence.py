@@ -21,6 +21,7 @@ from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
 from rlverdict.pipeline.read import Scans, failed_scan
 from rlverdict.pipeline.saved_values import SavedValues
+from rlverdict.report.wording import what_to_do
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.result import CheckResult
 from rlverdict.rules.second_read import Place, SecondRead
@@ -123,7 +124,7 @@ def judge(plan: Plan, scans: Scans, steps: Steps) -> Conclusion:
     saved.read_for_the_rules()
     found = steps.conclude(plan, results(plan, scans, steps), inventory(plan, scans, steps.progress(plan, scans)))
     verdict = found.verdict.model_copy(update={"last_good_checkpoint": saved.last_good(found.verdict.findings)})
-    return msgspec.structs.replace(found, verdict=verdict)
+    return msgspec.structs.replace(found, verdict=verdict.model_copy(update={"what_to_do": what_to_do(verdict)}))
 
 
 def results(plan: Plan, scans: Scans, steps: Steps) -> dict[str, CheckResult]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from rlverdict.model.phrases import number
-from rlverdict.model.text import printable
+from rlverdict.model.text import printable, shorten
 from rlverdict.model.verdict import Verdict
 from rlverdict.report import charts, html, wording
 from rlverdict.report.sweep_table import SweepTable
@@ -15,6 +15,7 @@ from rlverdict.rules.figures import Figures
 from rlverdict.rules.rule import Rule
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
+_SUMMARY = 4000
 _ENTRIES, _PLOTS, _DIFFERENCES, _TRIALS = 30, 4, 8, 2000
 
 
@@ -90,6 +91,26 @@ def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None =
     facts += [("Trial", verdict.trial.url), *(("Baseline", url) for url in verdict.baselines), ("Report", report)]
     parts.append("\n".join(f"- {name}: {_text(value)}" for name, value in facts))
     return "\n\n".join(parts) + "\n"
+
+
+def summary(verdict: Verdict) -> str:
+    """For a pull request or an agent, in under 4,000 characters. The findings are cut first."""
+    parts = [
+        f"### {wording.SIGNS[verdict.status]} {wording.status(verdict)}: {_text(shorten(wording.title(verdict)))}",
+        _text(shorten(verdict.headline, 600)),
+        *(f"**{heading}:** {_text(shorten(content, 300))}" for heading, content in wording.decision(verdict)),
+        *(f"**Advice:** {_text(each.message)}" for each in verdict.advice[:2]),
+        wording.ended(verdict)
+        + (f" Left out: {_text(shorten(wording.left_out(verdict)))}." if verdict.left_out else ""),
+    ]
+    text = shorten("\n\n".join(parts), _SUMMARY - 100) + "\n"
+    for place, entry in enumerate(each for each in wording.entries(verdict)[0] if each.finding):
+        cited = "".join(f" ({_text(citation)})" for citation in entry.evidence[:1])
+        line = f"\n- {entry.tone} `{entry.label}` {entry.place}: {_text(shorten(entry.message, 300))}{cited}"
+        if len(text + line) > _SUMMARY - 100:
+            return f"{text}\n- and {len(verdict.findings) - place:,} more, in the report\n"
+        text += line
+    return text + "\n"
 
 
 def sweep_artifact(table: SweepTable, address: Callable[[str], str | None] = lambda output: None) -> str:

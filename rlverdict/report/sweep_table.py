@@ -104,6 +104,21 @@ class SweepTable(msgspec.Struct, frozen=True):
         worst = next((row.status for row in self.finished), "inconclusive")
         return EXIT_CODES.get(worst, RlverdictError.exit_code)
 
+    def as_json(self, index: str) -> bytes:
+        trials = [
+            {
+                "name": row.trial,
+                "status": row.status,
+                "headline": row.headline,
+                "what_to_do": row.summary.what_to_do if row.summary else "",
+                "warnings": row.summary.warnings if row.summary else [],
+                "checked": row.checked,
+            }
+            for row in self.worst_first
+        ]
+        content = {"trials": trials, "passed_over": self.passed_over, "summary": self.summary, "index": index}
+        return msgspec.json.format(msgspec.json.encode(content))
+
     @property
     def summary(self) -> str:
         if not self.finished:

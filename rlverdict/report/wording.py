@@ -115,6 +115,13 @@ def decision(verdict: Verdict) -> list[tuple[str, str]]:
     return [*lines, ("Checkpoint", "The trial holds none." + f" Take one from before {place(cause)}." * is_placed)]
 
 
+def what_to_do(verdict: Verdict) -> str:
+    rule = catalogue().rules.get(verdict.first_cause.rule) if verdict.first_cause else None
+    return " ".join(
+        f"{heading}: {text}" for heading, text in [*decision(verdict), *([("Next", rule.action)] if rule else [])]
+    )
+
+
 def separations(overview: Overview) -> list[str]:
     return [f"{each.key}: {each.message}" for each in overview.separates]
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import os
 import pkgutil
+import runpy
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,6 +26,7 @@ from rlverdict.rules.check import Check
 from rlverdict.rules.rule import Rule
 
 GROUP = "rlverdict.checks"
+FILES = "RLVERDICT_PLUGINS"  # in the environment, so that the runs which `serve` starts have them too
 _RENAMED = {"health.data-replayed": "samples.prompts-replayed", "health.data-skipped": "samples.prompts-skipped"}
 
 
@@ -101,6 +104,13 @@ def catalogue() -> Catalogue:
             raise UsageError(f"The check {point.value} cannot be loaded ({cause}). Mend or uninstall it.") from None
         if point.dist:
             found.code[check.name] = f"{point.dist.version}-{_source_digest(point.module)}"
+    for path in filter(None, os.environ.get(FILES, "").split(os.pathsep)):
+        try:
+            found.register(check := runpy.run_path(path)["CHECK"])
+        except Exception as error:
+            cause = shorten(f"{type(error).__name__}: {error}")
+            raise UsageError(f"The plug-in {path} cannot be loaded ({cause}). It must define CHECK.") from None
+        found.code[check.name] = hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
     return found
 
 

@@ -24,7 +24,7 @@ from rlverdict.pipeline.plan.plan import OutsideRootError, make_plan
 from rlverdict.pipeline.plan.probe import kinds_of_evidence, starts_late
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
-from rlverdict.pipeline.publish import announcing, index
+from rlverdict.pipeline.publish import announcing, index, webhook
 from rlverdict.report.sweep_table import Row, SweepTable
 from rlverdict.rules.inputs import AMBIGUOUS, CHECK_CRASHED, NO_EVIDENCE, SEVERAL_TRIALS
 from rlverdict.service.discovery import Discovery
@@ -199,6 +199,10 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
 
     with ThreadPoolExecutor(concurrency) as pool:
         list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
+    for candidate in found.candidates if webhook.is_set() else ():
+        trial, row = candidate.request.trial, candidate.row
+        if row and row.status == "fail" and not row.checked and (verdict := stored_verdict(verdict_url(trial), View())):
+            webhook.post(verdict, locations.join(trial, OUT_FOLDER), candidate.request.root)
     return found.table([candidate.row for candidate in found.candidates if candidate.row])
 
 

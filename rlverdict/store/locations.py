@@ -34,6 +34,8 @@ def normal(location: str | os.PathLike[str]) -> str:
     if not match:
         return os.path.abspath(os.path.expanduser(text))
     protocol = match[1].lower()
+    if protocol in ("wandb", "mlflow") or re.match(r"([\w.]*wandb\.ai/|.*#/experiments/)", match[2]):
+        raise UsageError("A tracker's address cannot be read. Give the run's folder, its .wandb file or mlflow.db.")
     if protocol in ("file", "local"):
         return os.path.abspath(match[2])
     path = posixpath.normpath("/" + match[2].lstrip("/"))[1:]

@@ -64,6 +64,11 @@ class Curve:
         parts = (part.only(part.steps <= step) for part in self.parts)
         return replace(self, parts=[part for part in parts if len(part.steps)])
 
+    def within(self, first: int | None, last: int | None) -> Curve:
+        kept = self if last is None else self.until(last)
+        parts = (part if first is None else part.only(part.steps >= first) for part in kept.parts)
+        return replace(self, parts=[part for part in parts if len(part.steps)])
+
     @cached_property
     def _chosen(self) -> Integers | slice:
         """The last write of each step, as places in the parts laid end to end."""

@@ -7,7 +7,7 @@ import numpy as np
 from rlverdict.trial.curves import Curve, Part
 from rlverdict.trial.run import Run
 
-NAME = "the mean of the dumped rewards"
+NAME = "as dumped"
 
 
 def dumped_reward(run: Run) -> Curve | None:

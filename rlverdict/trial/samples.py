@@ -43,7 +43,9 @@ def schema() -> dict[str, pl.DataType]:
     return {
         **dict.fromkeys(("path", "job", "source", "task", "uneven"), pl.String()),
         **dict.fromkeys(("eval", "truncated", "removed", "empty_answer"), pl.Boolean()),
-        **dict.fromkeys(("step", "line", "row", "number", "length", "characters", "oldest", "newest"), pl.Int64()),
+        **dict.fromkeys(
+            ("step", "line", "row", "number", "length", "characters", "oldest", "newest", "forbidden"), pl.Int64()
+        ),
         **dict.fromkeys(("group", "prompt", "completion"), pl.UInt64()),
         **dict.fromkeys(("reward", "advantage"), pl.Float64()),
         **dict.fromkeys(("scripts", "script_switches"), pl.UInt8()),
@@ -74,6 +76,17 @@ def completed(table: pl.DataFrame) -> pl.DataFrame:
 
 def parts_of(table: pl.DataFrame) -> list[str]:
     return sorted(name for name in table.columns if name.startswith(PART))
+
+
+def total_reward(table: pl.DataFrame) -> pl.Expr:
+    """Where a dump has only the parts, their sum without weights."""
+    parts = [pl.col(name).fill_nan(None) for name in parts_of(table)]
+    summed = (
+        [pl.when(pl.any_horizontal(part.is_not_null() for part in parts)).then(pl.sum_horizontal(parts))]
+        if parts
+        else []
+    )
+    return pl.coalesce("reward", *summed)
 
 
 def sample_name() -> pl.Expr:

@@ -14,6 +14,7 @@ from rlverdict.model.text import natural
 from rlverdict.trial.scan import Scan
 from rlverdict.trial.weight_files import Piece, Summary, WeightFile
 
+FEWEST_STEPS = 5  # in which something must move, even in bfloat16 and at the ends of a schedule
 Box = tuple[tuple[int, ...], Piece]  # where a piece lies in its tensor
 
 
@@ -76,6 +77,11 @@ class Save:
     def name(self) -> str:
         return self.path or "the final model"
 
+    @cached_property
+    def series(self) -> str:
+        """An actor and a critic may each have folders of their own."""
+        return re.sub(r"\d+", "", f"{layout.series(self.path)}/{posixpath.basename(self.path)}")
+
     @property
     def pieces(self) -> list[Piece]:
         return [piece for model in self.models for piece in model.pieces]
@@ -83,7 +89,9 @@ class Save:
     @property
     def policy(self) -> Model | None:
         """The model that is used: not a critic or a reference, and a plain export before its shards."""
-        own = [model for model in self.models if model.pieces and not model.is_reference and "critic" not in model.role]
+        own = [
+            model for model in self.models if model.pieces and not model.is_reference and "critic" not in model.folder
+        ]
         return min(own, key=lambda model: not model.pieces[0].path.endswith((".safetensors", ".bin")), default=None)
 
 
@@ -108,6 +116,7 @@ class Saves:
         with_weights = [save for save in found if any(f.holds_values for model in save.models for f in model.files)]
         # Older saves are emptied to make room, but an empty newest one was cut short.
         newest = [save for save in found if save.step is not None][-1:] if with_weights else []
+        newest += [save for save in found if save.step is None and with_weights]
         promising = [save for save in newest if any(f.mapped or f.needs for model in save.models for f in model.files)]
         return [save for save in found if save in with_weights or save in promising]
 
@@ -117,16 +126,24 @@ class Saves:
 
     @cached_property
     def products(self) -> list[Save]:
-        """What someone would use: the newest step's saves, and each final model."""
-        newest = max((save.step for save in self.all if save.step is not None), default=None)
-        return [save for save in self.all if save.step in (None, newest)]
+        """What someone would use: the newest save of each series, and each final model."""
+        newest = {save.series: save for save in self.all if save.step is not None}
+        return [save for save in self.all if save.step is None or save is newest[save.series]]
+
+    def before(self, save: Save) -> list[Save]:
+        """Those of its series, in order."""
+        return [other for other in self.all if other.series == save.series and (other.step or 0) < (save.step or 0)]
 
     def earlier(self, save: Save, model: Model) -> Iterator[tuple[Save, Model]]:
         """The same model in the saves before, the newest first."""
-        for other in reversed(self.all[: self.all.index(save)]):
-            if other.step is not None and other.step != save.step:
-                is_alike = (m for m in other.models if m.role == model.role and m.is_adapter == model.is_adapter)
-                yield from ((other, m) for m in is_alike if not m.tensors.keys().isdisjoint(model.tensors))
+        for other in reversed(self.before(save)):
+            is_alike = (m for m in other.models if m.role == model.role and m.is_adapter == model.is_adapter)
+            yield from ((other, m) for m in is_alike if not m.tensors.keys().isdisjoint(model.tensors))
+
+    def long_before(self, save: Save, model: Model) -> list[tuple[Save, Model]]:
+        """The newest of those since which something must have moved, if any."""
+        earlier = self.earlier(save, model) if save.step else ()
+        return [each for each in earlier if (save.step or 0) - (each[0].step or 0) >= FEWEST_STEPS][:1]
 
     @cached_property
     def _summaries(self) -> dict[tuple[str, int, int], Summary]:

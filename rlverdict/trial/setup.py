@@ -77,6 +77,10 @@ class Setup:
     def _named(self, keys: Sequence[str]) -> Iterator[Setting]:
         return (self.settings[key] for key in keys if key in self.settings)
 
+    @property
+    def has_adapter(self) -> bool:
+        return bool(self.number("lora_rank")) and self.value("lora_switch") not in (False, "full")
+
     def value(self, concept: str) -> Value:
         return self.concepts[concept].value if concept in self.concepts else None
 

@@ -26,6 +26,14 @@ class Lack(NamedTuple):
 
 def lack(saves: Saves, save: Save) -> Lack | None:
     """The first. A missing file explains the tensors that are missing with it."""
+    before = [other for other in saves.before(save) if other.policy]
+    if (
+        before
+        and any(save.path == each.path for each in saves.products)
+        and save.pieces
+        and all("critic" in p.path for p in save.pieces)
+    ):
+        return Lack(save.pieces[0].path, f"it has only a critic, where {before[-1].name} has the policy too")
     for model in save.models:
         is_exported = (
             any(piece.path.endswith((".safetensors", ".bin")) for piece in model.pieces[:1]) or not model.pieces
@@ -93,12 +101,17 @@ def _tensors(saves: Saves, save: Save, model: Model) -> Iterator[Lack]:
         yield Lack(empty[0].path, f"it has empty tensors, as when sharded ones are not gathered: {some}")
     if wrapped := next(filter(None, map(_WRAPPER.search, names)), None):
         yield Lack(path, f"its names carry the wrapper {wrapped[2] or wrapped[3]}, so none of them loads")
+    if model.is_adapter and not model.file("adapter_config.json"):
+        yield Lack(path, "it has no adapter_config.json, so PEFT cannot load it")
     if (config := model.file("config.json")) and not model.is_adapter:
         yield from (Lack(config.path, what) for what in _against_its_config(names, config.layers, config.has_own_head))
     for before, other in list(saves.earlier(save, model))[:1] if save.step is not None else ():
         lost = [shorten(name, 100) for name in other.tensors if name not in model.tensors and "lm_head" not in name]
         if lost and other.tensors.keys() > model.tensors.keys():
             yield Lack(path, f"it lacks {listed(lost, 3)}, which {before.name} has")
+        odd = [name for name in names if name in other.tensors and model.shape(name) != other.shape(name)]
+        if 2 * len(odd) > len(names):  # a few may have been resized
+            yield Lack(path, f"{shorten(odd[0], 100)} and most others have another shape than in {before.name}")
 
 
 def _against_its_config(names: list[str], layers: int | None, has_own_head: bool) -> Iterator[str]:
@@ -113,8 +126,10 @@ def _against_its_config(names: list[str], layers: int | None, has_own_head: bool
         (usual, count), *odd = Counter(map(frozenset, tower.values())).most_common()
         if len(odd) == 1 and odd[0][1] == 1 < count and odd[0][0] < usual:
             yield f"one layer lacks {listed(sorted(usual - odd[0][0]), 3)}, which all the others have"
-        if not any(re.search("emb|wte|shared", name) for name in names):
+        if not any(re.search("emb|wte|shared|lm_head", name) for name in names):
             yield "it has no embeddings"
+        if "input_layernorm.weight" in usual and not any("norm" in n and not _LAYER.fullmatch(n) for n in names):
+            yield "it lacks the norm after its last layer"
     if has_own_head and not any(re.search(r"head|embed_out|^output\.", name) for name in names):
         yield "it lacks lm_head, though its config does not tie that to the embeddings"
 
@@ -131,11 +146,23 @@ def is_an_untrained_adapter(saves: Saves, model: Model) -> bool:
     return bool(factors) and not model.is_reference and all(each and each.is_zero for each in factors)
 
 
-def compared(ours: Saves, theirs: Saves) -> tuple[tuple[Save, Model], tuple[Save, Model]] | None:
-    """The last checkpoint of each, if both are whole and have tensors of the same names."""
+def blank(saves: Saves, save: Save) -> Lack | None:
+    """A copy that was cut after its room had been reserved has the right size, and ends in zeros."""
+    for model in (model for model in save.models if not model.is_adapter):
+        matrices = [piece for piece in model.pieces if len(piece.shape) > 1 and piece.size and "lora" not in piece.name]
+        zero = [piece for piece in matrices if "F" in piece.dtype and (each := saves.summary(piece)) and each.is_zero]
+        if len(zero) > 1 and 4 * len(zero) >= sum(piece.path == zero[0].path for piece in matrices):
+            return Lack(zero[0].path, f"{len(zero):,} matrices hold only zeros, such as {shorten(zero[0].name, 100)}")
+    return None
+
+
+def compared(ours: Saves, theirs: Saves) -> list[tuple[Save, Model, Save, Model]]:
+    """Each whole product's models, with their like in the other run. The newest saves are alike under any name."""
+    own, others = ([save for save in each.products if save.policy and not lack(each, save)] for each in (ours, theirs))
+    saves = [(a, b) for a in own for b in others if a.path == b.path or (a.step and b.step and a.series == b.series)]
     found = []
-    for saves in (ours, theirs):
-        if not saves.products or lack(saves, save := saves.products[0]) or not save.policy:
-            return None
-        found.append((save, save.policy))
-    return (found[0], found[1]) if not found[0][1].tensors.keys().isdisjoint(found[1][1].tensors) else None
+    for save, other in saves or list(zip(own[:1], others[:1], strict=False)):
+        pairs = [(a, b) for a in save.models for b in other.models if a.role == b.role and a is not save.policy]
+        for a, b in [(save.policy, other.policy), *pairs]:
+            found += [(save, a, other, b)] if a and b and not a.tensors.keys().isdisjoint(b.tensors) else []
+    return found

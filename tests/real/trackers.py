@@ -40,12 +40,12 @@ def swanlab(out):
     swanlab.finish()
 
 
-def mlflow(uri):
+def mlflow(uri, name=None):
     import mlflow
 
     mlflow.set_tracking_uri(uri)
     mlflow.set_experiment("test")
-    with mlflow.start_run():
+    with mlflow.start_run(run_name=name):
         mlflow.log_param("loss", "a setting")
         for step in range(1, STEPS + 1):
             mlflow.log_metrics(row(step), step=step)
@@ -80,3 +80,7 @@ if __name__ == "__main__":
     swanlab(root / "swanlab")
     mlflow((root / "mlflow-files/mlruns").as_uri())
     mlflow(f"sqlite:///{root}/mlflow-database/mlflow.db")
+
+    (root / "team").mkdir()
+    for name in ("first", "second"):
+        mlflow(f"sqlite:///{root}/team/mlflow.db", name)

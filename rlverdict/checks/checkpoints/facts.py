@@ -12,7 +12,7 @@ from rlverdict.rules.check import Subject
 from rlverdict.rules.result import CheckResult
 from rlverdict.trial.run import Run
 from rlverdict.trial.saves import Model, Save, Saves
-from rlverdict.trial.wholeness import Lack, lack
+from rlverdict.trial.wholeness import Lack, blank, lack
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Saved:
 
     @cached_property
     def lacks(self) -> dict[Save, Lack]:
-        return {save: found for save in self.saves.all if (found := lack(self.saves, save))}
+        return {save: found for save in self.saves.all if (found := lack(self.saves, save) or blank(self.saves, save))}
 
     @property
     def whole_products(self) -> list[Save]:

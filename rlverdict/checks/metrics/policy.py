@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlverdict.model.policy import Positive, Role, Section, Slack, Text, Texts
+from rlverdict.model.policy import NonNegative, Positive, Role, Section, Slack, Text, Texts
 
 
 class Tolerance(Section):
@@ -19,6 +19,9 @@ class Bounds(Section):
     max: float | None = None
     over: Literal["every", "any", "last", "median"] = "every"
     """Which of the metric's values must be within the bounds."""
+    from_step: NonNegative | None = None
+    until_step: NonNegative | None = None
+    """The first and the last step at which they hold."""
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
@@ -26,6 +29,8 @@ class Bounds(Section):
             raise ValueError("give min, max or both")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
+        if self.until_step is not None and (self.from_step or 0) > self.until_step:
+            raise ValueError("from_step is after until_step")
         return self
 
 

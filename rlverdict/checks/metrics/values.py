@@ -27,4 +27,7 @@ def must_be_finite(facts: Compared, curve: Curve) -> bool:
 
 
 def bounded(facts: Compared, glob: str) -> list[Curve]:
-    return [c for c in facts.trial.curves if c.is_named([glob]) and not np.isnan(c.values).all()]
+    """Each with only the steps that the bounds are for."""
+    bounds = facts.policy.bounds[glob]
+    curves = (curve.within(bounds.from_step, bounds.until_step) for curve in facts.trial.curves.named([glob]))
+    return [curve for curve in curves if curve.parts and not np.isnan(curve.values).all()]

@@ -14,10 +14,12 @@ from rlverdict.checks.samples.rules.empty_answer_paid import empty_answer_paid
 from rlverdict.checks.samples.rules.engine_gap import engine_gap
 from rlverdict.checks.samples.rules.evaluation_leak import evaluation_leak
 from rlverdict.checks.samples.rules.flaky_reward import flaky_reward
+from rlverdict.checks.samples.rules.forbidden_text import forbidden_text
 from rlverdict.checks.samples.rules.gap_outliers import gap_outliers
 from rlverdict.checks.samples.rules.identical import identical
 from rlverdict.checks.samples.rules.left_out import left_out
 from rlverdict.checks.samples.rules.length_mismatch import length_mismatch
+from rlverdict.checks.samples.rules.limit_unused import limit_unused
 from rlverdict.checks.samples.rules.loops import loops
 from rlverdict.checks.samples.rules.loss_mask import loss_mask
 from rlverdict.checks.samples.rules.nonfinite import nonfinite
@@ -54,6 +56,8 @@ CHECK = Check(
         evaluation_leak,
         prompts_replayed,
         prompts_skipped,
+        forbidden_text,
+        limit_unused,
         left_out,
     ),
     depends_on=facts.depends_on,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from rlverdict.checks.samples import marks
-from rlverdict.checks.samples.policy import SamplesPolicy
+from rlverdict.checks.samples.policy import Forbidden, SamplesPolicy
 from rlverdict.model.hole import Hole
 from rlverdict.rules.check import Subject
 from rlverdict.trial import restarts, several
@@ -27,6 +28,7 @@ class Sums:
 class Audit:
     run: Run
     max_gap: float
+    forbid: Sequence[Forbidden] = ()
     _steps: dict[int, pl.DataFrame] = field(default_factory=dict)
     _marker: marks.Marker | None = None
 
@@ -85,6 +87,7 @@ class Audit:
             pl.col(marks.COUNTS).sum().cast(pl.Int64),
             *(gap.mean().alias(name) for name, gap in fresh.items()),
             *(gap.count().alias(f"{name}_samples") for name, gap in fresh.items()),
+            *(holds(bit).sum().alias(f"forbidden {bit}") for bit in range(len(self.forbid))),
             median_gap=fresh["gap"].median(),
         )
         by_lag = pl.concat(
@@ -96,8 +99,14 @@ class Audit:
         return steps.sort("step"), lags.sort("step", "lag"), prompts.sort("step", "eval", "prompt")
 
 
+def holds(bit: int) -> pl.Expr:
+    """Whether a completion holds the forbidden text of that place in the policy."""
+    return (pl.col("forbidden") & (1 << bit)) > 0
+
+
 def prepare(subject: Subject) -> Audit:
-    return Audit(subject.trial, subject.policy(SamplesPolicy).max_gap)
+    policy = subject.policy(SamplesPolicy)
+    return Audit(subject.trial, policy.max_gap, policy.forbid)
 
 
 def trained_prompts(facts: Audit) -> pl.DataFrame:

@@ -4,9 +4,26 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from rlverdict.model.policy import Section
+from rlverdict.model.policy import Section, Text
+from rlverdict.trial.lazy import pl
+
+
+class Forbidden(Section):
+    name: Text
+    pattern: Text
+    """A regular expression, which is searched for in linear time: it has no look-around and no back-reference."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            pl.Series([""]).str.contains(pattern)
+        except pl.exceptions.ComputeError as error:
+            causes = [line.removeprefix("error: ") for line in str(error).splitlines() if line.startswith("error: ")]
+            raise ValueError(causes[0] if causes else "it is too large") from None
+        return pattern
 
 
 class SamplesPolicy(Section):
@@ -14,3 +31,6 @@ class SamplesPolicy(Section):
     """False keeps all sample text out of every output, and out of the cache."""
     max_gap: Annotated[float, Field(gt=0)] = 0.1
     """The limit on the mean absolute difference between the trainer's and the engine's log-probabilities."""
+
+    forbid: Annotated[list[Forbidden], Field(max_length=60)] = []
+    """Text that no completion may hold."""

@@ -30,8 +30,13 @@ _SHORT_CAP = 256
 
 
 def _usual_rate(run: Run) -> float:
-    has_adapter = run.setup.number("lora_rank") and run.setup.value("lora_switch") is not False
-    return _RATE_OF_AN_ADAPTER if has_adapter else _RATE if run.curves.in_role("reward") else _RATE_WITHOUT_REWARD
+    return (
+        _RATE_OF_AN_ADAPTER
+        if run.setup.has_adapter
+        else _RATE
+        if run.curves.in_role("reward")
+        else _RATE_WITHOUT_REWARD
+    )
 
 
 def _too_fast(rate: float, run: Run, finding: Finding) -> str | None:
@@ -49,12 +54,23 @@ def _too_short(cap: float, run: Run, finding: Finding) -> str | None:
     return "The answers do not fit into it." if cap <= _SHORT_CAP or is_from_the_start else None
 
 
+def _too_wide(bound: float, run: Run, finding: Finding) -> str | None:
+    return "It hardly limits an update." if bound >= 1 and run.setup.value("loss_type") != "cispo" else None
+
+
 def _when(holds: Callable[[float], bool], why: str) -> Callable[[float, Run, Finding], str | None]:
     return lambda value, run, finding: why if holds(value) else None
 
 
 _CUT = "The engine samples from a cut distribution, and the trainer scores the whole one."
 CAUSES = (  # the likeliest first
+    Cause(
+        "learning_rate",
+        (*_COLLAPSE, *_GAP, *_SILENT, "health.truncated", "health.reward-part-dead"),
+        1,
+        "Lower it to the usual, or to what worked before.",
+        _too_fast,
+    ),
     Cause("completion_cap", ("health.truncated",), -1, "Raise it until most answers end.", _too_short),
     Cause(
         "group_size",
@@ -62,13 +78,6 @@ CAUSES = (  # the likeliest first
         -1,
         "Sample eight or more for each prompt.",
         _when(lambda size: size == 1, "A group of one has nothing to be compared with."),
-    ),
-    Cause(
-        "learning_rate",
-        (*_COLLAPSE, *_GAP, *_SILENT, "health.truncated", "health.reward-part-dead"),
-        1,
-        "Lower it to the usual, or to what worked before.",
-        _too_fast,
     ),
     Cause("learning_rate", _STILL, -1, "Raise it.", _when(lambda rate: rate < 1e-8, "So low a rate moves no weight.")),
     Cause(
@@ -100,7 +109,7 @@ CAUSES = (  # the likeliest first
         "Train once or twice on each batch.",
         _when(lambda count: count > 4, "The later passes train on samples of a policy that is long gone."),
     ),
-    Cause("clip_high", _COLLAPSE, 1, "Try 0.28.", _when(lambda bound: bound >= 1, "It hardly limits an update.")),
+    Cause("clip_high", _COLLAPSE, 1, "Lower it.", _too_wide),
     Cause(
         "entropy_bonus",
         ("health.divergence",),
@@ -113,7 +122,7 @@ CAUSES = (  # the likeliest first
     ),
     Cause("kl_coefficient", _COLLAPSE, -1, "Put it back."),
     Cause("quantisation", _GAP, 0, "Put it back."),
-    Cause("correction", (*_GAP, *_COLLAPSE), 0, "Put it back."),
+    Cause("correction", (*_GAP, *_COLLAPSE), -1, "Put it back."),
     Cause("weights_dtype", (*_GAP, *_STILL, *_COLLAPSE), 0, "Put it back."),
     Cause("estimator", (*_COLLAPSE, *_SILENT), 0, "Put it back."),
     Cause("loss_type", _COLLAPSE, 0, "Put it back."),

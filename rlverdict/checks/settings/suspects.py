@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rlverdict.checks.settings.causes import CAUSES, Cause
@@ -43,7 +44,8 @@ def suspects(run: Run, baseline: Run | None, findings: Sequence[Finding]) -> lis
 def _reasons(
     cause: Cause, setting: Setting, finding: Finding, run: Run, baseline: Run | None, resumes: list[AtResume]
 ) -> Iterator[tuple[int, str]]:
-    if "returned None" in finding.message:  # the cause is known, and is no setting
+    # A reward function's fault has a known cause, and a final export's is not the training's.
+    if "returned None" in finding.message or (finding.rule == "checkpoints.nonfinite" and finding.step is None):
         return
     for each in resumes:
         is_soon = finding.step is not None and 0 <= finding.step - each.step + 1 <= _SOON
@@ -57,6 +59,10 @@ def _reasons(
 
 
 def _is_worse(cause: Cause, before: Value, after: Value) -> bool:
+    if cause.concept == "gradient_clip":  # at 0 it is off
+        before, after = before or math.inf, after or math.inf
+    if cause.concept == "correction":
+        before, after = bool(before), bool(after)
     if cause.direction and isinstance(before, int | float) and isinstance(after, int | float):
         return cause.direction * (after - before) > 0
     return before != after

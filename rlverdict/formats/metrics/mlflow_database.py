@@ -7,7 +7,8 @@ import sqlite3
 import sys
 from array import array
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from rlverdict.formats import text
 from rlverdict.formats.config import mlflow_run
@@ -24,12 +25,16 @@ _MAGIC = b"SQLite format 3\0"
 _TABLES = "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN ('metrics', 'runs')"
 _HAS_PARAMS = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'params'"
 _RUNS = """
-SELECT experiment_id, run_uuid, status, start_time FROM runs WHERE lifecycle_stage IS NOT 'deleted' ORDER BY start_time
+SELECT experiment_id, run_uuid, status, start_time FROM runs
+WHERE lifecycle_stage IS NOT 'deleted' AND run_uuid = coalesce(?, run_uuid) ORDER BY start_time
+"""
+_NAMES = """
+SELECT run_uuid, name FROM runs WHERE lifecycle_stage IS NOT 'deleted' AND run_uuid IN (SELECT run_uuid FROM metrics)
 """
 _POINTS = """
 SELECT runs.experiment_id, runs.run_uuid, key, value, step, timestamp, is_nan
 FROM metrics JOIN runs ON metrics.run_uuid = runs.run_uuid
-WHERE runs.lifecycle_stage IS NOT 'deleted' ORDER BY timestamp, step
+WHERE runs.lifecycle_stage IS NOT 'deleted' AND runs.run_uuid = coalesce(?, runs.run_uuid) ORDER BY timestamp, step
 """
 
 
@@ -37,25 +42,43 @@ def recognises(path: str, head: bytes) -> bool:
     return head.startswith(_MAGIC) and b"lifecycle_stage" in head
 
 
-def read(blob: Blob, reading: Reading) -> None:
+@contextmanager
+def _opened(blob: Blob) -> Iterator[sqlite3.Connection]:
     data = bytearray(text.whole(blob, limits.DOCUMENT_BYTES, text=False))
     if not data.startswith(_MAGIC):
         raise UnreadableError("it is not an SQLite database")
     data[18:20] = b"\x01\x01"  # a copy in memory can have no write-ahead log
-    runs: dict[str, Rows] = defaultdict(Rows)
     try:
         with closing(sqlite3.connect(":memory:")) as database:
             database.deserialize(data)
             database.execute("PRAGMA trusted_schema = OFF")
             if database.execute(_TABLES).fetchone() != (2,):
                 raise UnreadableError("it lacks MLflow's tables of runs and metrics")
-            for place, (experiment, run, name, value, step, time, is_nan) in enumerate(database.execute(_POINTS)):
+            yield database
+    except (sqlite3.Error, TypeError, ValueError, MemoryError) as error:
+        raise UnreadableError(f"the database is damaged ({echoed(str(error), 80)})") from None
+
+
+def runs_of(blob: Blob) -> dict[str, str]:
+    """The name of each run that has metrics, by its id."""
+    with _opened(blob) as database:
+        return {str(run): str(name or run) for run, name in database.execute(_NAMES)}
+
+
+def read(blob: Blob, reading: Reading) -> None:
+    runs: dict[str, Rows] = defaultdict(Rows)
+    chosen = reading.wanted.run
+    try:
+        with _opened(blob) as database:
+            for place, (experiment, run, name, value, step, time, is_nan) in enumerate(
+                database.execute(_POINTS, [chosen])
+            ):
                 rows = runs[f"{experiment}/{run}"]
                 rows.add(step_number(step), place, (str(name),), array("d", [math.nan if is_nan else _value(value)]))
                 rows.clock.saw(time / 1000)
             columns = {row[1] for row in database.execute("PRAGMA table_info(runs)")}
             for experiment, run, status, began in (
-                list(database.execute(_RUNS)) if {"status", "start_time"} <= columns else ()
+                list(database.execute(_RUNS, [chosen])) if {"status", "start_time"} <= columns else ()
             ):
                 reading.scan.endings.append(mlflow_run.ending(blob.path, f"{experiment}/{run}", status, began))
                 has_params = database.execute(_HAS_PARAMS).fetchone()
@@ -65,8 +88,6 @@ def read(blob: Blob, reading: Reading) -> None:
                 reading.add_settings(
                     blob.path, "MLflow", {str(k).replace("/", "."): literal(str(v)) for k, v in params}
                 )
-    except (sqlite3.Error, TypeError, ValueError, MemoryError) as error:
-        raise UnreadableError(f"the database is damaged ({echoed(str(error), 80)})") from None
     finally:
         for run, rows in runs.items():
             file = rows.file(blob.path, has_lines=False)

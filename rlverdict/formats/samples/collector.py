@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -30,10 +30,18 @@ _EMPTY_ANSWER = r"(<answer>\s*</answer>|\\boxed\{\s*\}[$. ]*)\s*(<[^<>]*>\s*)?$"
 _ALL_VARIETIES, _LATER_VARIETIES = 16, 256  # it is slow, so in a long file it is measured for a few rows
 
 
+class Wanted(NamedTuple):
+    """What a reader is asked for, beyond the usual."""
+
+    quotes: frozenset[tuple[str, int]] = frozenset()  # paths and rows to quote, in place of the table
+    all_text: bool = False  # as it is, in place of the table
+    patterns: tuple[str, ...] = ()  # to search the completions for
+    run: str | None = None  # the id of the only run to take from a tracker's database
+
+
 class Collector:
-    def __init__(self, scan: Scan, wanted: Collection[tuple[str, int]] = ()) -> None:
-        """With `wanted`, paths and rows, it collects those samples' text in place of the table."""
-        self._scan, self._wanted = scan, set(wanted)
+    def __init__(self, scan: Scan, wanted: Wanted) -> None:
+        self._scan, self._wanted = scan, wanted
         self._samples: list[Sample] = []
         self._origins: list[Origin] = []
         self._rows: list[int] = []
@@ -42,8 +50,11 @@ class Collector:
 
     def add(self, origin: Origin, sample: Sample) -> None:
         self._path, self._row = origin.path, self._row + 1 if origin.path == self._path else 0
-        if self._wanted:
-            if (origin.path, self._row) in self._wanted:
+        if self._wanted.all_text:
+            self._scan.excerpts.append(Excerpt(origin.path, self._row, _text(sample.prompt), _text(sample.completion)))
+            return
+        if self._wanted.quotes:
+            if (origin.path, self._row) in self._wanted.quotes:
                 texts = (_excerpt(sample.prompt), _excerpt(sample.completion))
                 self._scan.excerpts.append(Excerpt(origin.path, self._row, *texts))
             return
@@ -72,6 +83,10 @@ class Collector:
         columns["completion"] = [_digest(sample.completion) for sample in found]
         columns["group"] = [_digest(sample.group) for sample in found]
         columns |= _text_columns([sample.completion for sample in found], self._rows)
+        if self._wanted.patterns:
+            texts = pl.Series([s.completion if isinstance(s.completion, str) else None for s in found], dtype=pl.String)
+            bits = (texts.str.contains(each).cast(pl.Int64) * 2**bit for bit, each in enumerate(self._wanted.patterns))
+            columns["forbidden"] = sum(bits)
         for place, summary in self._summaries.items():
             for name, value in summary.items():
                 if name not in columns:
@@ -111,7 +126,12 @@ def _size(content: str | Array | None) -> int:
     return 0 if content is None else len(content) if isinstance(content, str) else content.nbytes
 
 
-def _excerpt(content: str | Array | None) -> str | None:
-    if content is not None and not isinstance(content, str):
-        content = f"(token ids) {' '.join(map(str, content.tolist()))}"
+def _text(content: str | Array | None) -> str | None:
+    if content is None or isinstance(content, str):
+        return content
+    return f"(token ids) {' '.join(map(str, content.tolist()))}"
+
+
+def _excerpt(sampled: str | Array | None) -> str | None:
+    content = _text(sampled)
     return None if content is None else abridged(scrubbed(abridged(content, 4 * _EXCERPT)), _EXCERPT)

@@ -43,6 +43,8 @@ def _read(entry: Entry, open_each: ranges.Open, reading: Reading) -> WeightFile:
         file.pieces = safetensors_header.pieces(entry, ranges.read(open_each, entry, 0, 8), open_each)
     elif names.ARCHIVE.fullmatch(name):
         file = torch_tensors.of_archive(entry, open_each)
+        if name.endswith(".pt") and file.holds_values and not file.pieces and "_model_states" not in name:
+            reading.unreadable(entry.path, None, "its tensors are kept in a way that is not known here")
     elif names.METADATA.fullmatch(name):
         file = torch_tensors.of_metadata(entry, ranges.whole(open_each, entry, _DESCRIPTION_BYTES))
     elif name.endswith((".json", ".jinja")):

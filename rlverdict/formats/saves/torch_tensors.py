@@ -65,6 +65,10 @@ def _tensors(value: Any, depth: int) -> Iterator[Inert]:
     """A plain one, a parameter's, a DTensor's own part, or a ShardedTensor's."""
     if isinstance(value, Inert) and value.name in ("_rebuild_tensor_v2", "_rebuild_tensor_v3"):
         yield value
+    elif (
+        isinstance(value, Inert) and value.name == "_rebuild_from_type_v2" and "wrapper" not in value.arguments[0].name
+    ):
+        yield from _tensors(value.arguments[0](*value.arguments[2]), depth + 1)  # one that has attributes
     elif isinstance(value, dict) and depth:
         yield from _tensors(value.get("_local_tensor", value.get("tensor")), depth + 1)
     elif depth < _DEPTH and isinstance(value, Inert | list | tuple):

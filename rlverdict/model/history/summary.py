@@ -29,6 +29,7 @@ class Summary(msgspec.Struct, frozen=True):
     commit: str | None
     curves: list[Sparkline]
     first_warning: str = ""
+    what_to_do: str = ""
 
     @classmethod
     def of(cls, name: str, verdict: Verdict) -> Summary:
@@ -48,4 +49,5 @@ class Summary(msgspec.Struct, frozen=True):
             commit,
             [Sparkline(each.metric, each.role, each.points, each.level, each.last_step) for each in verdict.trends],
             shorten(verdict.warnings[0].message, 400) if verdict.warnings else "",
+            verdict.what_to_do,
         )

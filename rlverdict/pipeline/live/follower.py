@@ -36,7 +36,7 @@ class Follower:
     _unfinished: dict[Entry, Scan] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
     _crashed: set[str] = field(default_factory=set)  # read whole from then on, which makes the crash a gap
-    _kinds: dict[str, tuple[Kind, bool]] = field(default_factory=dict)
+    _kinds: dict[str, tuple[Kind, bool, tuple[str, ...]]] = field(default_factory=dict)
     pending: list[str] = field(default_factory=list)  # the files that are still being written
 
     def scans(self, trial: Inputs) -> list[Scan]:
@@ -49,7 +49,7 @@ class Follower:
         new: dict[Unit, list[Entry]] = {}
         for path, (entry, unit) in listed.items():
             if path not in known and path not in self._growing:
-                new.setdefault(Unit(unit.kind, unit.folder, (), unit.is_named), []).append(entry)
+                new.setdefault(msgspec.structs.replace(unit, entries=()), []).append(entry)
         for unit, entries in new.items():
             self._take_in(unit, entries)
         self._seen = set(listed)
@@ -66,7 +66,7 @@ class Follower:
 
     def _forget_what_changed(self, listed: dict[str, tuple[Entry, Unit]]) -> None:
         """A file that was emptied or rewritten is read from its start, and what it held before is gone."""
-        kinds = {path: (unit.kind, unit.is_named) for path, (_, unit) in listed.items()}
+        kinds = {path: (unit.kind, unit.is_named, unit.patterns) for path, (_, unit) in listed.items()}
         now = {path: entry for path, (entry, _) in listed.items() if self._kinds.get(path) == kinds[path]}
         self._growing = {
             path: file for path, file in self._growing.items() if path in now and file.is_continued_by(now[path])
@@ -159,7 +159,7 @@ def _scan(unit: Unit, entries: list[Entry]) -> Scan:
             is_whole_file = entry.version != ANY_VERSION and registry.is_of_lines(entry.path)
             yield replace(blob, chunks=_without_open_line(blob.chunks)) if is_whole_file else blob
 
-    whole = Unit(unit.kind, unit.folder, tuple(entries), unit.is_named)
+    whole = msgspec.structs.replace(unit, entries=tuple(entries))
     try:
         return read.scan(whole, open_each)
     except Exception as error:  # a failing store is raised again

@@ -45,10 +45,19 @@ class Unit(msgspec.Struct, frozen=True):
     is_named: bool = False  # by the user, and not by its usual name
     wanted: tuple[int, ...] = ()  # the rows of its one file whose text is to be read, in place of the evidence
     pieces: tuple[Piece, ...] = ()  # or the tensors of its one file whose values are
+    all_text: bool = False  # or all the text of its samples, for the user's own process alone
+    patterns: tuple[str, ...] = ()  # that completions are searched for
+    run: str | None = None  # the id of the only run to take from a database
 
     @property
     def key(self) -> str:
-        wanted = (self.wanted, [(piece.start, piece.size) for piece in self.pieces])
+        wanted = (
+            self.wanted,
+            self.all_text,
+            self.patterns,
+            self.run,
+            [(piece.start, piece.size) for piece in self.pieces],
+        )
         return digest("scan", code_digest(), self.kind, self.is_named, wanted, self.folder, _pins(self.entries))
 
     @property

@@ -9,6 +9,7 @@ from rlverdict.formats.registry import kind_within
 from rlverdict.model.errors import UsageError
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.store import Entry, locations
+from rlverdict.store.digest import slug
 from rlverdict.store.view import View
 
 OUT_FOLDER = locations.OUT_FOLDER
@@ -27,8 +28,9 @@ def out_of(request: Request) -> str:
 def out_folder(request: Request, folder: str) -> str:
     if request.out is not None:
         return request.out
+    of_a_run = f"-{slug(request.run)}" if request.run else ""
     return locations.join(
-        folder, OUT_FOLDER if folder == request.trial else f"{OUT_FOLDER}/{locations.name(request.trial)}"
+        folder, OUT_FOLDER if folder == request.trial else f"{OUT_FOLDER}/{locations.name(request.trial)}{of_a_run}"
     )
 
 

@@ -19,6 +19,7 @@ from rlverdict.model.verdict import Trial
 from rlverdict.pipeline.plan import outputs, policy_file
 from rlverdict.pipeline.plan.clock import time_of
 from rlverdict.pipeline.plan.inputs import Inputs, Unit, listing, pin, pin_base
+from rlverdict.pipeline.plan.one_run import narrowed
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import earlier_passing, stored_verdict
 from rlverdict.pipeline.plan.version import code_digest
@@ -26,6 +27,7 @@ from rlverdict.rules.catalogue import catalogue
 from rlverdict.store import locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
+from rlverdict.trial.run import SAMPLE_KINDS
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -84,7 +86,13 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     base_url = locations.resolve(policy_folder, saves.base) if saves.base else None
     if base_url and (inside := locations.relative(base_url, folder)):
         entries = [entry for entry in entries if not entry.path.startswith(f"{inside}/")]
-    trial = pin(request.trial, folder, entries, policy.paths)
+    trial = narrowed(pin(request.trial, folder, entries, policy.paths), request.run)
+    if patterns := tuple(each.pattern for each in policy.section(SamplesPolicy).forbid):
+        searched = (*SAMPLE_KINDS, "other")
+        units = (
+            msgspec.structs.replace(each, patterns=patterns) if each.kind in searched else each for each in trial.units
+        )
+        trial = msgspec.structs.replace(trial, units=tuple(units))
     if denied:
         aside = (denied, "access to it is denied, so if it exists, that policy was not applied")
         trial = msgspec.structs.replace(trial, left_aside=(*trial.left_aside, aside))

@@ -19,6 +19,7 @@ class Request:
     out: str | None = None
     root: str | None = None  # if set, nothing that an event or the store names may lie outside it
     keep_baselines: bool = False  # without baselines, use those that the stored verdict was given
+    run: str | None = None  # the name or id of one run, if the trial is an MLflow database
 
     @classmethod
     def of(
@@ -29,10 +30,11 @@ class Request:
         out: Location | None = None,
         root: Location | None = None,
         keep_baselines: bool = False,
+        run: str | None = None,
     ) -> Request:
         def normal(location: Location | None) -> str | None:
             return None if location is None else locations.normal(location)
 
         given = [baseline] if isinstance(baseline, str | os.PathLike) else baseline or []
         baselines = tuple(dict.fromkeys(map(locations.normal, given)))
-        return cls(locations.normal(trial), baselines, normal(policy), normal(out), normal(root), keep_baselines)
+        return cls(locations.normal(trial), baselines, normal(policy), normal(out), normal(root), keep_baselines, run)

@@ -14,7 +14,9 @@ def files(store: SampleStore) -> dict[str, bytes]:
     """Only a few steps are unpacked at a time."""
     parts: dict[str, list[bytes]] = {}
     for table in store:
-        table = table.with_columns(pl.col("step").replace(NO_STEP, None), sample=samples.sample_name())
+        table = table.with_columns(
+            pl.col("step").replace(NO_STEP, None), sample=samples.sample_name(), reward=samples.total_reward(table)
+        )
         for (is_eval,), rows in table.partition_by("eval", as_dict=True).items():
             rows = rows.select("sample", "step", pl.exclude("sample", "step", "eval", "task", "number", "job"))
             parts.setdefault(EVAL_TABLE if is_eval else TRAIN_TABLE, []).append(samples.as_parquet(rows))

@@ -9,7 +9,7 @@ from rlverdict.pipeline.conclude import Conclusion
 from rlverdict.pipeline.plan.outputs import LIVE, is_default
 from rlverdict.pipeline.plan.plan import Plan, make_plan
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, stored_verdict
-from rlverdict.pipeline.publish import index
+from rlverdict.pipeline.publish import index, webhook
 from rlverdict.pipeline.publish.manifest import not_ours
 from rlverdict.report import html, junit
 from rlverdict.store import Entry, locations, store_for
@@ -50,6 +50,8 @@ def publish(plan: Plan, conclusion: Conclusion, with_index: bool = True) -> bool
     is_written = despite_conflicts(lambda: _replace(plan, conclusion, files))
     if is_written and with_index:
         index.update(root, plan.trial.url, verdict)
+    if is_written:
+        webhook.post(verdict, plan.out, plan.request.root)
     return is_written
 
 

@@ -1,11 +1,15 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
+
 from rlverdict.checks.checkpoints.facts import Saved, cite
 from rlverdict.model.citation import Citation
 from rlverdict.model.finding import Finding
 from rlverdict.model.phrases import counted, listed, number
 from rlverdict.model.text import natural, shorten
 from rlverdict.rules.rule import Findings, Rule
+from rlverdict.trial.saves import Model, Save
 from rlverdict.trial.wholeness import compared
 
 
@@ -20,15 +24,23 @@ from rlverdict.trial.wholeness import compared
     live="at the end",
 )
 def baseline_mismatch(facts: Saved) -> Findings:
-    if not facts.baseline or not (pair := compared(facts.saves, facts.baseline.saves)):
-        return 0
-    (save, model), (theirs, other) = pair
-    where = [*cite(model), Citation(path=other.pieces[0].path, baseline=facts.baseline.baseline)]
+    pairs = compared(facts.saves, facts.baseline.saves) if facts.baseline else []
+    yield from islice((finding for pair in pairs for finding in _differences(facts, *pair)), 1)
+    return len(pairs)
+
+
+def _differences(facts: Saved, save: Save, model: Model, theirs: Save, other: Model) -> Iterator[Finding]:
+    where = [
+        *cite(model),
+        Citation(path=other.pieces[0].path, baseline=facts.baseline.baseline if facts.baseline else None),
+    ]
+    paths = {piece.path for piece in model.pieces}
     shared = [name for name in model.tensors if name in other.tensors]
     odd = [name for name in model.tensors.keys() ^ other.tensors.keys() if "lm_head" not in name]  # it may be tied
     odd += [name for name in shared if model.shape(name) != other.shape(name)]
     far = sorted(
-        (each for scan in facts.run.scans for each in scan.distances if each.beyond), key=lambda d: natural(d.name)
+        (each for scan in facts.run.scans for each in scan.distances if each.beyond and each.path in paths),
+        key=lambda d: natural(d.name),
     )
     start = f"The weights in {save.name} are not those in the baseline's {theirs.name}:"
     if odd:
@@ -41,4 +53,3 @@ def baseline_mismatch(facts: Saved) -> Findings:
             f" worst is {worst.name}, by up to {number(worst.largest)} in {counted(worst.beyond, 'value')}."
         )
         yield Finding.of(message, [Citation(path=worst.path), *where], step=save.step, count=len(far))
-    return len(shared)

@@ -1,6 +1,9 @@
 from __future__ import annotations
 
+import posixpath
+
 from rlverdict.checks.checkpoints.facts import Saved
+from rlverdict.model import layout
 from rlverdict.model.citation import Citation
 from rlverdict.model.finding import Finding
 from rlverdict.rules.rule import Findings, Rule
@@ -23,4 +26,12 @@ def incomplete(facts: Saved) -> Findings:
         if not (is_product and facts.run.is_live):
             message = f"{'The checkpoint ' * bool(save.path)}{save.name} is not whole: {found.what}."
             yield Finding.of(message, [Citation(path=found.path)], step=save.step, only_warns=not is_product)
+    # A push to the Hub, or a person short of room, leaves a save's small files without its weights.
+    newest = max((save.step for save in facts.saves.all if save.step is not None), default=None)
+    states = [file for file in facts.run.metric_files if file.is_checkpoint] if newest and not facts.run.is_live else []
+    for file in states:
+        folder, step = layout.save_of(posixpath.dirname(file.path))
+        if (step or 0) > (newest or 0):
+            message = f"The checkpoint {folder} has no weights, though earlier ones do."
+            yield Finding.of(message, [Citation(path=file.path)], step=step, only_warns=True)
     return len(facts.saves.all)

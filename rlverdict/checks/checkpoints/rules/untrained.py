@@ -8,9 +8,7 @@ from rlverdict.model.phrases import counted
 from rlverdict.rules.rule import Findings, Rule
 from rlverdict.trial import wholeness
 from rlverdict.trial.run import Run
-from rlverdict.trial.saves import Model, Save, are_equal
-
-_FEWEST_STEPS = 5  # in which something must move, even in bfloat16 and at the ends of a schedule
+from rlverdict.trial.saves import FEWEST_STEPS, Model, Save, are_equal
 
 
 @Rule(
@@ -27,7 +25,8 @@ _FEWEST_STEPS = 5  # in which something must move, even in bfloat16 and at the e
 )
 def untrained(facts: Saved) -> Findings:
     for save in facts.whole_products:
-        for model in (model for model in save.models if model.pieces and not model.is_reference):
+        adapters = [model for model in save.models if model.is_adapter and save.step]  # the rest is then frozen
+        for model in (model for model in adapters or save.models if model.pieces and not model.is_reference):
             if why := _why(facts, save, model):
                 yield Finding.of(why, cite(model), step=save.step)
                 return 1
@@ -35,15 +34,15 @@ def untrained(facts: Saved) -> Findings:
 
 
 def _why(facts: Saved, save: Save, model: Model) -> str | None:
-    if (save.step is not None and save.step < _FEWEST_STEPS) or _stood_still(facts.run, 0, save.step):
+    if (save.step is not None and save.step < FEWEST_STEPS) or _stood_still(facts.run, 0, save.step):
         return None
     if wholeness.is_an_untrained_adapter(facts.saves, model):
         return f"The adapter in {save.name} was never trained: every lora_B is 0, so it changes nothing."
     if facts.base and facts.base_model and are_equal(facts.saves, model, facts.base.saves, facts.base_model):
         return f"The weights in {save.name} are exactly those of the base model."
-    for before, other in list(facts.saves.earlier(save, model))[:1] if save.step else ():
+    for before, other in facts.saves.long_before(save, model):
         steps = (save.step or 0) - (before.step or 0)
-        is_due = steps >= _FEWEST_STEPS and not _stood_still(facts.run, before.step or 0, save.step)
+        is_due = not _stood_still(facts.run, before.step or 0, save.step)
         if is_due and are_equal(facts.saves, model, facts.saves, other):
             return f"The weights in {save.name} are exactly those of {before.name}, {counted(steps, 'step')} before."
     return None

@@ -16,6 +16,7 @@ from rlverdict.model.finding import Finding
 from rlverdict.model.phrases import named
 from rlverdict.model.policy import Role
 from rlverdict.rules.rule import Findings, Rule
+from rlverdict.trainers import names
 
 
 class _Bounds(NamedTuple):
@@ -113,6 +114,8 @@ def _supervised_loss(training: Training) -> Iterator[Finding]:
     """Only that means anything by its level: a policy's hovers about 0."""
     loss = training.main("loss")
     if not loss or training.reward or training.main("entropy") or training.main("engine_gap") or loss.values.min() <= 0:
+        return
+    if len(loss) < scales.FEWEST**2 + scales.FEWEST or not {"pg", "policy", "actor"}.isdisjoint(names.words(loss.name)):
         return
     first, shift = float(np.median(loss.values[: scales.FEWEST])), fall(-loss.values)
     if shift and not shift.end and -shift.now >= max(scales.DOUBLE * -shift.high, scales.HALF * first):

@@ -22,7 +22,7 @@ from rlverdict.rules.rule import Findings, Rule
     "error",
     detects=(
         "For the last `no_signal_after` steps the mean reward is one constant, the gradient norm is 0, or nearly no"
-        " group has any spread while the reward gains nothing. A flat reward beside a KL of 0, or beside most groups"
+        " group has any spread while the reward gains nothing. A flat reward near 0, beside a KL of 0, or beside groups"
         " without spread, only warns. A task that is solved, at full marks, is none of these."
     ),
     matters="From there on the run spends compute and learns nothing.",
@@ -44,6 +44,7 @@ def no_signal(facts: Health) -> Findings:
                 *_no_gradient(training),
                 *_no_spread(training),
                 *_no_kl(training),
+                *_unpaid(training),
             ]
             if (reward := training.reward) and training.reward_gain and reward.values[-1] == reward.values.max() == 0:
                 doubt = " The reward rose to 0, so it may be a penalty that is now avoided."
@@ -105,6 +106,15 @@ def _no_spread(training: Training) -> Iterator[Finding]:
         " advantages are 0."
     )
     yield symptom(flat, start, level, "the groups lose their spread", message)
+
+
+def _unpaid(training: Training) -> Iterator[Finding]:
+    reward, best = training.reward, training.main("reward_max")
+    if not reward or not best or training.learns or reward.span() < training.patience or reward.values.min() < 0:
+        return
+    if 0 < (mean := float(reward.values.mean())) < (1 - scales.FULL_MARKS) * scales.HALF * best.values.max():
+        message = f"Next to no sample is ever rewarded: {reward.name} stays at about {short(mean)} {extent(reward, 0)}."
+        yield symptom(reward, 0, "warning", "next to nothing is rewarded", message)
 
 
 def _no_kl(training: Training) -> Iterator[Finding]:

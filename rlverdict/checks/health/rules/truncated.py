@@ -5,6 +5,7 @@ import numpy as np
 from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series
+from rlverdict.checks.health.shift import gain
 from rlverdict.checks.health.stuck import prevails
 from rlverdict.checks.health.symptom import Level, symptom
 from rlverdict.checks.health.training import Training
@@ -37,6 +38,8 @@ def truncated(facts: Health) -> Findings:
         level: Level = "error" if share >= scales.NEARLY_ALL and cut.span(start) >= training.patience else "warning"
         if training.learns:  # all the same, as when the answer comes first
             level = "warning" if training.reward_fall and not training.reward_fall.end else "hint"
+        if _learned_meanwhile(training, int(cut.steps[start])):
+            level = "hint"
         if share >= scales.NEARLY_ALL:
             start = max(start, prevails(cut, cut.values >= scales.NEARLY_ALL**2) or 0)
         cap = facts.run.setup.number("completion_cap")
@@ -47,6 +50,12 @@ def truncated(facts: Health) -> Findings:
         )
         yield symptom(cut, start, level, "completions hit the cap", message)
     return examined
+
+
+def _learned_meanwhile(training: Training, since: int) -> bool:
+    """Then the cap is not why the reward fell later."""
+    reward, shift = training.reward, training.reward_fall
+    return bool(reward and shift and gain(reward.values[: shift.start][reward.steps[: shift.start] >= since]))
 
 
 def _shares(training: Training) -> Series | None:

@@ -13,6 +13,6 @@ def bound_unused(facts: Compared) -> Findings:
     for glob in facts.policy.bounds:
         if not bounded(facts, glob):
             ambiguous = [hole for curve, hole in trial.curves.ambiguous.values() if curve.is_named([glob])]
-            why = "the trial has no value of such a metric"
+            why = "the trial has no value of such a metric" + " at those steps" * bool(trial.curves.named([glob]))
             yield inputs.unused(f"bounds for {glob}", why, glob, [*trial.unreadable(*METRIC_KINDS), *ambiguous])
     return 0

@@ -21,7 +21,7 @@ from rlverdict.trial.curves import Curve
     matters="You have said that a healthy run stays within them.",
     causes="Whatever moves that metric: a KL that runs away, an entropy that collapses, responses that hit the cap.",
     action="Look at the plot in the report to tell a spike from a trend.",
-    tuning='`[metrics.bounds."NAME"]` with `min` and `max`.',
+    tuning='`[metrics.bounds."NAME"]` with `min` and `max`, and `from_step` and `until_step`.',
 )
 def out_of_bounds(facts: Compared) -> Findings:
     findings, applied = [], 0

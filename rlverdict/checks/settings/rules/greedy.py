@@ -14,7 +14,8 @@ from rlverdict.rules.rule import Findings, Rule
 )
 def greedy(facts: Configured) -> Findings:
     setup = facts.setup
-    concept = "greedy" if setup.value("greedy") is True else "temperature" if setup.number("temperature") == 0 else None
+    values = {"greedy": True, "temperature": 0, "top_k": 1}
+    concept = next((name for name, greedy in values.items() if setup.value(name) == greedy), None)
     if concept and facts.examined and (setup.number("group_size") or 0) > 1:
         yield from facts.mistake(f"{facts.named(concept)}, so all samples of a prompt are the same.", concept)
     return facts.examined

@@ -8,7 +8,8 @@ from rlverdict.rules.rule import Findings, Rule
     "settings.nothing-is-trained",
     "error",
     detects=(
-        "The critic's warm-up outlasts the plan, an adapter's alpha is 0, or truncated completions are masked while"
+        "The rate is 0 or above 1,"
+        " the critic's warm-up outlasts the plan, an adapter's alpha is 0, or truncated completions are masked while"
         " nearly all are truncated."
     ),
     matters="The policy is never updated.",
@@ -20,7 +21,9 @@ def nothing_is_trained(facts: Configured) -> Findings:
     if (setup.number("critic_warmup") or 0) > (setup.number("plan") or 0) > 0:
         message = f"{facts.named('critic_warmup')}, but {facts.named('plan')}, so the actor is never updated."
         yield from facts.mistake(message, "critic_warmup", "plan")
-    if setup.number("lora_rank") and setup.number("lora_alpha") == 0 and setup.value("lora_switch") is not False:
+    if facts.examined and (rate := setup.number("learning_rate")) is not None and not 0 < rate <= 1:
+        yield from facts.mistake(f"{facts.named('learning_rate')}, at which no model learns.", "learning_rate")
+    if setup.has_adapter and setup.number("lora_alpha") == 0:
         yield from facts.mistake(f"{facts.named('lora_alpha')}, so the adapter has no effect.", "lora_alpha")
     cut = [curve.finite()[1] for curve in facts.run.curves.in_role("truncation")[:1]]
     is_told = any(finding.rule in ("health.truncated", "health.no-signal") for finding in facts.earlier)

@@ -16,12 +16,7 @@ def updates_round_away(facts: Configured) -> Findings:
     setup = facts.setup
     is_pure = str(setup.value("weights_dtype")).removeprefix("torch.") in ("bf16", "bfloat16")
     has_masters = setup.value("master_weights") or any(key.startswith("deepspeed.") for key in setup.settings)
-    if (
-        is_pure
-        and not has_masters
-        and not setup.number("lora_rank")
-        and 0 < (setup.number("learning_rate") or 0) <= 1e-5
-    ):
+    if is_pure and not has_masters and not setup.has_adapter and 0 < (setup.number("learning_rate") or 0) <= 1e-5:
         message = f"{facts.named('weights_dtype')} and {facts.named('learning_rate')}, so most updates round away."
         yield from facts.mistake(message, "weights_dtype", "learning_rate", only_warns=True)
     return 0
