@@ -70,7 +70,7 @@ def main(scratch):
             flush=True,
         )
 
-        content = {"metrics.jsonl": b'{"step":1,"loss":1}\n', "_SUCCESS": b""}
+        content = {"metrics.jsonl": b'{"step":1,"loss":1}\n{"step":2,"loss":1}\n', "_SUCCESS": b""}
         upload_many(
             bucket,
             [(f"swept/exp{n % 20}/trial{n}/{name}", data) for n in range(TRIALS) for name, data in content.items()],

@@ -34,7 +34,7 @@ DIALECTS = {  # how it refuses, and whether conditional writes are then given up
 def test_a_new_verdict_replaces_the_old_in_each_dialect(bucket, proxy, trial, refusal, gives_up):
     proxy.refusal = refusal
     for loss, status in ((1, "pass"), (None, "fail")):
-        rlverdict.check(url := bucket.upload(curves(trial, loss=[loss]), "exp/t"), out=f"{url}/rlverdict")
+        rlverdict.check(url := bucket.upload(curves(trial, loss=[loss, loss]), "exp/t"), out=f"{url}/rlverdict")
         assert bucket.verdict("exp/t")["status"] == status
     assert proxy.refused and bool(store_for(url).caveat(url)) == gives_up
     with pytest.raises(WriteConflictError):
@@ -43,7 +43,7 @@ def test_a_new_verdict_replaces_the_old_in_each_dialect(bucket, proxy, trial, re
 
 def test_no_checksum_header_is_sent(bucket, proxy, trial):
     proxy.refusal = lambda request, headers: "checksum" in str(headers).lower() and (403, "SignatureDoesNotMatch")
-    rlverdict.check(url := bucket.upload(curves(trial, loss=[1]), "exp/t"), out=f"{url}/rlverdict")
+    rlverdict.check(url := bucket.upload(curves(trial, loss=[1, 1]), "exp/t"), out=f"{url}/rlverdict")
     assert bucket.verdict("exp/t")["status"] == "pass"
 
 
@@ -53,7 +53,7 @@ def test_credentials_for_one_trial_do_and_the_policy_that_they_cannot_see_is_nam
         return (is_missing or "exp/t/" not in request) and (403, "AccessDenied")
 
     proxy.refusal = scoped
-    verdict = rlverdict.check(url := bucket.upload(curves(trial, loss=[1]), "exp/t"), out=f"{url}/rlverdict")
+    verdict = rlverdict.check(url := bucket.upload(curves(trial, loss=[1, 1]), "exp/t"), out=f"{url}/rlverdict")
     assert (bucket.verdict("exp/t")["status"], verdict.inputs[-1].paths) == (
         "pass",
         [f"{bucket.url}/exp/rlverdict.toml"],

@@ -150,12 +150,12 @@ def test_what_looks_like_metrics_but_cannot_be_read_is_a_gap(trial, name):
 def test_only_a_head_of_what_is_no_evidence_is_fetched(bucket, proxy, trial):
     jsonl(trial / "qwen_grpo.jsonl", ROWS)
     jsonl(trial / "data/train.jsonl", [{"prompt": "x" * 1000, "answer": "y"}] * 3000)
-    write(trial / "checkpoint-12/model.safetensors", bytes(1 << 20))
+    write(trial / "data/videos.tar", bytes(1 << 20))
     for number in range(200):
         write(trial / f"data/shard-{number}.json", '{"prompt": "x"}')
     assert rlverdict.check(bucket.upload(trial, "exp/trial")).status == "pass"
     assert sum(size for _, size in proxy.fetched("train.jsonl")) == limits.HEAD_BYTES
-    assert not proxy.fetched("safetensors") and len(proxy.fetched("shard-")) < 20
+    assert not proxy.fetched("videos") and len(proxy.fetched("shard-")) < 20
 
 
 def test_a_growing_file_that_is_no_evidence_stops_no_verdict(trial, monkeypatch):

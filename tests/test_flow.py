@@ -15,7 +15,10 @@ from tests.builders import batch, cli, command, curves, noise, tensorboard, writ
 from tests.simulator import Run
 from tests.test_samples import AT, since
 
-CHECKS = {f"check {name}" for name in ("versions", "witness", "weights", "metrics", "health", "samples")}
+CHECKS = {
+    f"check {name}"
+    for name in ("versions", "witness", "weights", "metrics", "health", "samples", "checkpoints", "settings")
+}
 
 
 def worked(prefect, run):
@@ -101,6 +104,8 @@ def test_a_crashing_check_is_a_failed_task_and_an_inconclusive_run(prefect, name
         "metrics": "pass",
         "health": "pass",
         "samples": "skipped",
+        "checkpoints": "skipped",
+        "settings": "skipped",
     }
     (run,) = prefect.finished(name)
     crashed = prefect.tasks(run)["check witness"]

@@ -25,7 +25,7 @@ def root(tmp_path_factory):
     curves(root / "many/base", loss=[1, 1, 1], **many)
     curves(root / "many/off", loss=[1, 1, 1], **many | {f"m{number}": [1.0, 2.5, 3.0] for number in range(70)})
     write(root / "many/off/rlverdict.toml", 'baseline = "../base"')
-    curves(root / "other/warned", loss=[1, 1], odd=[1, None])
+    curves(root / "other/warned", loss=[1, 1], odd=[1, math.nan])
     write(curves(root / "other/gap", loss=[1, 1]) / "events/bad.jsonl", "garbage")
     Run(rollouts=110, cells=1, ranks=1, lost={26: None}).write(root / "other/lost")
     ran(root / "exp" / LONG_NAME, 0)

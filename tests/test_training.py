@@ -32,7 +32,8 @@ def test_a_healthy_run_learns_passes_and_is_deterministic(demo):
     verdict = check(
         experiment / "healthy", experiment / "baseline", "metrics = {rtol = 0, atol = 0}\nweights.match_baseline = true"
     )
-    assert (verdict.findings, {each.status for each in verdict.checks.values()}) == ([], {"pass"})
+    assert verdict.findings == []
+    assert {name for name, each in verdict.checks.items() if each.status != "pass"} == {"checkpoints", "settings"}
     assert [incident.kind for incident in verdict.incidents] == ["retry", "restart"]
     assert verdict.checks["versions"].coverage["cross_version_samples"] > 0
 

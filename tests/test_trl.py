@@ -35,7 +35,7 @@ def trials(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_each_run_gets_its_verdict_from_all_six_checks(trials, name):
+def test_each_run_gets_its_verdict_from_every_check(trials, name):
     verdict = check(trials / name)
     assert brief(verdict) == EXPECTED[name]
     assert "skipped" not in {each.status for each in verdict.checks.values()}

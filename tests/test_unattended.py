@@ -56,7 +56,7 @@ def the_form_and_retry_keep_one_trial_and_one_verdict(server, bucket):
     )
     assert (ended(copied)["state_name"], ended(copied)["state_type"]) == ("Inconclusive", "CANCELLED")
     assert ended(wrong)["state_type"] == "CRASHED" and "field policy" in ended(wrong)["state"]["message"]
-    bucket.put("root/deep/exp2/t/metrics.jsonl", b'{"step":1,"loss":1}\n')
+    bucket.put("root/deep/exp2/t/metrics.jsonl", b'{"step":1,"loss":1}\n{"step":2,"loss":1}\n')
     server.post(f"/flow_runs/{copied['id']}/set_state", {"state": {"type": "SCHEDULED", "name": "AwaitingRetry"}})
     assert set(ended(copied, 2)["tags"]) == {
         "served-by:serve",

@@ -1,12 +1,15 @@
-"""Trying again: after a transient storage error, and afresh after the inputs have changed."""
+"""Trying again: after a transient storage error, and afresh after the inputs have changed.
+
+The recorder uses this where no retry library is installed.
+"""
 
 from __future__ import annotations
 
 import os
+import random
+import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
-
-import tenacity
 
 from rlverdict.model.errors import InputsChangedError, TransientStoreError, UsageError, WriteConflictError
 
@@ -29,25 +32,26 @@ def retry_delays() -> list[float]:
 
 def retrying(step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """What Prefect does for a task, for the callers that do without it."""
-    delays = retry_delays()
-    pauses = tenacity.wait_chain(*map(tenacity.wait_fixed, [*delays, 0]))
-    return _trying(TransientStoreError, len(delays) + 1, pauses)(step, *args, **kwargs)
+    return _trying(lambda: step(*args, **kwargs), TransientStoreError, retry_delays())
 
 
 def despite_conflicts(write: Callable[[], T]) -> T:
     """Several checks may write one file at the same moment."""
-    return _trying(WriteConflictError, _CONFLICTS, tenacity.wait_random(0, 0.5))(write)
+    return _trying(write, WriteConflictError, [random.uniform(0, 0.5) for _ in range(_CONFLICTS - 1)])
 
 
 def until_stable(round_: Callable[[], T]) -> T:
     """A round plans, reads and publishes. One that saw two versions of the inputs gives no verdict."""
     try:
-        return _trying(InputsChangedError, _ROUNDS, tenacity.wait_none())(round_)
+        return _trying(round_, InputsChangedError, [0] * (_ROUNDS - 1))
     except InputsChangedError as error:
         raise InputsChangedError(f"{error} That happened {_ROUNDS} times; is the job still running?") from None
 
 
-def _trying(error: type[Exception], tries: int, wait: tenacity.wait.wait_base) -> tenacity.Retrying:
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(error), stop=tenacity.stop_after_attempt(tries), wait=wait, reraise=True
-    )
+def _trying(step: Callable[[], T], error: type[Exception], delays: list[float]) -> T:
+    for delay in delays:
+        try:
+            return step()
+        except error:
+            time.sleep(delay)
+    return step()

@@ -176,6 +176,9 @@ def process(out, words, is_resumed, rank, ranks, meeting_place):
 
 def train(out, words):
     ranks = max(RANKS.get(word, 1) for word in words)
+    if "ppo" in words:  # its cap of two tokens really cuts nearly every completion
+        out.mkdir(exist_ok=True)
+        (out / "rlverdict.toml").write_text('rules."health.truncated" = "off"\n')
     for is_resumed in (False, True) if "resume" in words else (False,):
         with tempfile.TemporaryDirectory() as folder:
             shares = [(out, words, is_resumed, rank, ranks, f"file://{folder}/meet") for rank in range(ranks)]
