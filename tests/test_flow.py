@@ -64,6 +64,7 @@ def test_only_what_depends_on_a_change_runs_again(prefect, bucket, proxy, trial,
         "scan trial/trajectories/1.safetensors",
         "check versions",
         "check samples",
+        "check health",  # takes the reward from the samples where no curve has it
         "dump trajectories",
     }
 
