@@ -8,7 +8,7 @@ import pytest
 
 import rlverdict
 from tests import services
-from tests.builders import brief, check, cli, jsonl, rules, write
+from tests.builders import brief, check, cli, curves, jsonl, rules, write
 from tests.curves import after, rows, state
 
 FORBID = '[[samples.forbid]]\nname = "answer-key"\npattern = "answers\\\\.json"'
@@ -98,3 +98,17 @@ def test_a_fail_is_posted_once_even_after_the_hook_was_down(trial, tmp_path, web
     (post,) = webhook[1]
     assert post["text"].startswith("FAIL exp/trial") and "&lt;!channel&gt;" in post["text"]
     assert not any(webhook[0] in path.read_text() for path in tmp_path.glob("**/rlverdict/*.*"))
+
+
+@pytest.mark.parametrize(
+    ("gaps", "status"), [([0.12] * 40, "pass"), ([0.12] * 40 + [0.21] * 10, "pass"), ([0.3] * 40, "fail")]
+)
+def test_only_a_wide_gap_that_has_lasted_stops_a_running_job(trial, gaps, status):
+    verdict = rlverdict.check(curves(trial, train__train_rollout_logprob_abs_diff=gaps), live=True)
+    assert (verdict.status, [finding.rule for finding in verdict.findings]) == (status, ["health.logprob-gap"])
+
+
+@pytest.mark.parametrize(("level", "expected"), [(0.55, []), (0.1, ["health.reward-collapse"])])
+def test_two_lucky_first_points_are_no_level_to_fall_a_little_from(trial, level, expected):
+    rewards = [0.78, 0.78] + [level + 0.01 * (step % 3) for step in range(60)]
+    assert [finding.rule for finding in rlverdict.check(curves(trial, reward=rewards)).findings] == expected

@@ -18,7 +18,7 @@ _RECENT = 10  # points
     "error",
     detects=(
         "The median of the last 10 points of a trainer-against-engine probability gap is over its limit."
-        " It only warns within twice the limit, while the run learns and the limit is not your own."
+        " It only warns within twice the limit, if the run learns or still runs, and the limit is not your own."
     ),
     matters="The engine is not sampling from the model that is being trained.",
     causes="Old or badly converted weights in the engine, another precision or temperature, or a tokenizer mismatch.",
@@ -45,7 +45,10 @@ def logprob_gap(facts: Health) -> Findings:
                 f" over its limit of {number(limit)}."
             )
             part = Part(fault=f"engine gap of {curve.model}", phrase=curve.name, is_echo=True)
-            is_mild = median < scales.DOUBLE * limit and any(training.learns for training in facts.trainings)
+            if facts.run.is_live:  # it may yet learn, and only a size that has lasted stops it
+                is_mild = min(median, float(np.median(values[start:]))) < scales.DOUBLE * limit
+            else:
+                is_mild = median < scales.DOUBLE * limit and any(training.learns for training in facts.trainings)
             is_mild &= not curve.is_named(facts.policy.gap_limits)
             yield at_steps(curve, steps[start:][over[start:]], message, only_warns=is_mild).but(part=part)
     return examined

@@ -52,6 +52,8 @@ def _level(training: Training, reward: Series, shift: Shift) -> Level | None:
     gained = min(gain(reward.values[: shift.start]), shift.high - float(reward.values.min()))
     if shift.size < scales.MUCH * gained and share < scales.HALF:
         return None
+    if shift.start < scales.FEWEST and share < scales.HALF:  # a few lucky first points are no level
+        return None
     if not shift.is_real:
         is_likely = 2 * shift.times >= scales.REAL + scales.EVIDENT and share >= scales.MUCH
         return "hint" if is_likely and not shift.end else None
