@@ -112,3 +112,15 @@ def test_patience_that_ran_out_is_no_early_end(trial):
     state = {"global_step": 80, "max_steps": 200, "log_history": rows("trl", 1, 80)}
     write(trial / "trainer_state.json", json.dumps(state | {"stateful_callbacks": {"EarlyStoppingCallback": callback}}))
     assert (check(trial).status, check(trial).ended) == ("pass", "finished")
+
+
+@pytest.mark.parametrize(("place", "status"), [(30, "fail"), (10, "pass")])
+def test_an_error_behind_a_carriage_return_is_fatal_only_after_the_last_row(trial, place, status):
+    lines = [f"step:{step} - actor/pg_loss:0.1 - critic/score/mean:0.5{step % 3}" for step in range(1, 31)]
+    lines[place:place] = [
+        "Traceback (most recent call last):",
+        '  File "t.py", line 3, in <module>',
+        "torch.OutOfMemoryError: CUDA",
+    ]
+    write(trial / "train.log", "\r".join(lines) + "\r")
+    assert check(trial).status == status

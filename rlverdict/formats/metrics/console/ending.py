@@ -40,7 +40,7 @@ def ending(path: str, errors: Errors, tail: bytes, last_line: int, rows: Rows) -
     found = Ending(path, is_console=True, troubles=_troubles(survived, errors, rows, lines))
     found.is_of_a_training = bool(rows) or any(each.in_training for each in in_order)
     finished = [line for line, _ in said[_FINISHED] if line >= last_row]
-    if cause := _cause(in_order, survived, lines):
+    if cause := _cause(in_order, survived, lines, set(errors.latest)):
         is_saved = any(last_row < line < cause.line for line, _ in said[_SAVED]) and not cause.is_traceback
         found.may_be_noise = cause.is_echo or is_saved
         is_late_noise = found.may_be_noise and any(line < cause.line for line in finished)
@@ -88,14 +88,20 @@ def _troubles(survived: dict[str, list[Printed]], errors: Errors, rows: Rows, li
     return sorted(found, key=lambda trouble: -trouble.count)[:_TROUBLES]
 
 
-def _cause(printed: list[Printed], survived: dict[str, list[Printed]], lines: list[int]) -> Printed | None:
-    """The first that is no echo of another, among those that the job did not outlive."""
+def _cause(
+    printed: list[Printed], survived: dict[str, list[Printed]], lines: list[int], latest: set[Printed]
+) -> Printed | None:
+    """The first that is no echo of another, among those that the job did not outlive.
+
+    `latest` came after every row, though perhaps on the last row's line, behind a carriage return.
+    """
     last, earlier = (lines[-1], lines[max(len(lines) - 1 - _LATE_ROWS, 0)]) if lines else (0, 0)
     habits = {kind for kind, alike in survived.items() if _steps(alike, lines) > _LATE_ROWS}
     final = [
         each
         for each in printed
-        if (each.line > last and each.kind not in habits) or (each.line > earlier and "CANCELLED AT" in each.text)
+        if ((each.line > last or (each.line == last and each in latest)) and each.kind not in habits)
+        or (each.line > earlier and "CANCELLED AT" in each.text)
     ]
     if not (fatal := [each for each in final if each.is_fatal]):
         return None

@@ -63,6 +63,7 @@ class Printed(NamedTuple):
 class Errors:
     def __init__(self) -> None:
         self.printed: deque[Printed] = deque(maxlen=_KEPT)
+        self.latest: deque[Printed] = deque(maxlen=_KEPT)  # those since the last row
         self.counts: Counter[str] = Counter()
         self._frames: list[tuple[str, str]] = []
         self._open = self._opened_at = self._ignored_at = 0  # the ranks of a job print theirs into one another
@@ -104,6 +105,7 @@ class Errors:
 
     def _add(self, printed: Printed) -> None:
         self.printed.append(printed)
+        self.latest.append(printed)
         self.counts[printed.kind] += 1
 
 

@@ -89,6 +89,7 @@ class Console:
         dialects = self._trainers if self._is_a_trainers else [*self._trainers, self._own]
         if any(_takes_a_row(dialect, piece, number) for dialect in dialects) or self._numbered.is_waiting:
             self._has_fixed_decimals = self._has_fixed_decimals or bool(ROUNDED_ZERO.search(piece))
+            self._errors.latest.clear()
         elif stated := _PLAN.search(piece) or _VERL_BAR.search(piece):
             self._plan = int(stated[1].replace(",", ""))
         else:
