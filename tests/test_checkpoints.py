@@ -220,3 +220,26 @@ def test_a_final_model_is_compared_with_the_baselines_too(trial, baseline):
         trained(folder)
         model(folder / "final", weights(step))
     assert rules(check(trial, baseline, MATCH)) == ["checkpoints.baseline-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("base", "saved_as"),
+    [(torch.bfloat16, torch.float32), (torch.float32, torch.bfloat16), (torch.float32, torch.float16)],
+)
+def test_the_base_in_another_precision_is_still_the_base(trial, base, saved_as):
+    last, policy = trained(trial), 'checkpoints.base = "base"'
+    model(trial.parent / "base", weights(0, base))
+    tensors = {name: tensor.to(saved_as) for name, tensor in weights(0, base).items()}
+    model(last, tensors)
+    verdict = check(trial, policy=policy)
+    assert "in another precision" in verdict.headline and verdict.last_good_checkpoint == "checkpoint-100"
+    tensors[MATRIX][1, 1] *= 1.02
+    model(last, tensors)
+    assert check(trial, policy=policy).findings == []
+
+
+def test_a_final_model_may_be_the_best_save_but_not_the_one_before_any_step(trial):
+    trained(trial)
+    model(trial / "checkpoint-0", weights(0))
+    assert check(model(trial, weights(50))).findings == []
+    assert "checkpoint-0, before any step" in check(model(trial, weights(0))).headline

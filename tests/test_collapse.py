@@ -73,6 +73,13 @@ DEATHS = {  # the change, the rule and severity, and about where it shows
         "error",
         210,
     ),
+    "a mild fall of the evaluation": (
+        lambda s: {"eval_reward": ramp(s, 190, 210, 0.5, 0.4)} if s % 20 == 0 else {},
+        "evaluation-falls",
+        "warning",
+        210,
+    ),
+    "kl at the very end": (after(391, kl=50.0), "divergence", "error", 395),
     "empty answers": (together(FLAT, after(200, **{"completions/mean_length": 3})), "mode-collapse", "warning", 200),
     "no learning rate": (after(150, lr=0.0), "lr-zero", "error", 150),
     "schedule starts again": (lambda step: {"lr": 1e-3 * (1 - step % 201 / STEPS)}, "lr-jump", "warning", 200),
@@ -242,3 +249,20 @@ def test_a_gap_just_over_its_limit_only_warns_while_the_run_learns(trial, gap, l
         rows("verl", 1, 18, lambda s: {"training/rollout_probs_diff_mean": gap, "reward": s / 40, **flat}),
     )
     assert [(f.rule, f.severity) for f in check(trial).findings] == [("health.logprob-gap", severity)]
+
+
+@pytest.mark.parametrize(("best_sample", "status"), [(0.5, "pass"), (1.0, "fail")])
+def test_a_reward_that_rises_to_a_low_top_fails_only_if_more_was_to_be_had(trial, best_sample, status):
+    def change(step):
+        reward = min(near(ramp(step, 0, 60, 0.1, 0.6), step), 0.5)
+        return {"reward": reward, "grad": 0.3 * (reward < 0.5), "critic/score/max": best_sample if step < 30 else 0.5}
+
+    jsonl(trial / "metrics.jsonl", rows("verl", 1, 200, change))
+    assert (check(trial).status, rules(check(trial))) == (status, ["health.no-signal"])
+
+
+@pytest.mark.parametrize(("first_went_to", "status"), [(60, "inconclusive"), (10, "pass")])
+def test_hydras_earlier_launch_is_superseded_only_if_it_broke_off(trial, first_went_to, status):
+    jsonl(trial / "outputs/2026-01-02/10-00-00/metrics.jsonl", rows("verl", 1, first_went_to, after(5, reward=0.0)))
+    jsonl(trial / "outputs/2026-01-02/11-00-00/metrics.jsonl", rows("verl", 1, 60, job=1))
+    assert check(trial).status == status

@@ -125,6 +125,12 @@ def launch_folder(path: str) -> str:
     return match[1] if match else ""
 
 
+def hydra_folder(path: str) -> str:
+    """The DATE/TIME above a file, if there is one."""
+    match = re.match(r"(.*/)?\d{4}-\d\d-\d\d/\d\d-\d\d-\d\d(?=/)", path)
+    return match[0] if match else ""
+
+
 def is_a_log(path: str) -> bool:
     return bool(_STREAM.search(path))
 

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from rlverdict.checks.checkpoints.policy import CheckpointsPolicy
 from rlverdict.formats.saves import ranges, values
-from rlverdict.formats.saves.distance import Read, distance
+from rlverdict.formats.saves.distance import Read, distance, rounding
 from rlverdict.model import limits
 from rlverdict.model.finding import Finding
 from rlverdict.pipeline.plan.inputs import Inputs, Unit
@@ -23,7 +23,7 @@ from rlverdict.trial import wholeness
 from rlverdict.trial.run import Run, Shared
 from rlverdict.trial.saves import Model, Save, Saves, are_equal
 from rlverdict.trial.scan import Scan
-from rlverdict.trial.weight_files import Piece
+from rlverdict.trial.weight_files import Distance, Piece
 
 _PART_BYTES = 256 * limits.MIB
 _MOST_PARTS = 1024
@@ -83,7 +83,22 @@ class SavedValues:
 
     def _is_the_base(self, model: Model) -> bool:
         base = self._saves(BASE).all[-1:] if BASE in self.scans else []
-        return any(save.policy and self._are_equal(model, BASE, save.policy) for save in base)
+        others = (save.policy for save in base if save.policy)
+        return any(self._are_equal(model, BASE, other) or self._is_a_cast(model, other) for other in others)
+
+    def _is_a_cast(self, model: Model, base: Model) -> bool:
+        """Checksums cannot tell that. Values are read only until a difference shows. A cast is noted with the base."""
+        pairs = [(model.tensors[name], base.tensors[name]) for name in model.tensors if name in base.tensors]
+        is_cast = any(ours[0][1].dtype != theirs[0][1].dtype for ours, theirs in pairs)
+        if not is_cast or any(model.shape(name) != base.shape(name) for name in model.tensors.keys() & base.tensors):
+            return False
+        read, read_base = self._reader(None), self._reader(BASE)
+        for ours, theirs in sorted(pairs, key=lambda pair: pair[0][0][1].size):
+            if retrying(distance, ours, read, theirs, read_base, *rounding(theirs[0][1], ours[0][1])).beyond:
+                return False
+        note = Distance(model.pieces[0].name, model.pieces[0].path, 0, 0)
+        self.scans[BASE][digest("cast", self.plan.fingerprint, model.folder)] = Scan("checkpoints", distances=[note])
+        return True
 
     def _are_equal(self, model: Model, url: str | None, other: Model) -> bool:
         """The other is read only until a difference shows, and from its end, as embeddings may be frozen."""

@@ -142,7 +142,9 @@ class Saves:
 
     def long_before(self, save: Save, model: Model) -> list[tuple[Save, Model]]:
         """The newest of those since which something must have moved, if any."""
-        earlier = self.earlier(save, model) if save.step else ()
+        if save.step is None:  # a final model may be a copy of the best save, but not of one from before any step
+            return [(first, first.policy) for first in self.all if first.step == 0 and first.policy]
+        earlier = self.earlier(save, model)
         return [each for each in earlier if (save.step or 0) - (each[0].step or 0) >= FEWEST_STEPS][:1]
 
     @cached_property

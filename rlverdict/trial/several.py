@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from rlverdict.model import layout
 from rlverdict.model.citation import Citation
@@ -29,7 +30,15 @@ def in_metrics(trainings: Sequence[list[Segment]], naming: Naming) -> list[Hole]
         others = [folder for folder in folders[1:] if _differ(by_folder[folders[0]], by_folder[folder])]
         if others:
             return [_hole({folder: by_folder[folder].parts[0].path for folder in (folders[0], *others)})]
-    return []
+    return [hole for training in trainings for hole in _launched_anew(training)][:1]
+
+
+def _launched_anew(training: list[Segment]) -> Iterator[Hole]:
+    """Hydra makes such a folder for any launch. One that went as far as the next was no attempt that broke off."""
+    for earlier, later in pairwise(each for each in training if each.training):
+        paths = {layout.hydra_folder(each.file.path): each.file.path for each in (earlier, later)}
+        if len(paths) > 1 and all(paths) and later.first <= earlier.first and later.last <= earlier.last:
+            yield _hole(paths)
 
 
 def in_samples(store: SampleStore) -> list[Hole]:

@@ -72,6 +72,15 @@ class Training:
             return self._is_at_its_top(self.reward, ceiling, 0) and any(map(self._is_at_its_top, task))
         return self._is_at_its_top(self.reward, ceiling)
 
+    @cached_property
+    def may_be_solved(self) -> bool:
+        """The reward rose to 0, as a penalty does, or to a top that no sample ever passed."""
+        if not self.reward or not self.reward_gain or any(not part.values.any() for part in self.parts[0]):
+            return False
+        if best_sample := self.main("reward_max"):
+            return bool(np.median(self.reward.last(self.patience)) >= best_sample.values.max() - scales.ZERO)
+        return bool(self.reward.values[-1] == self.reward.values.max() == 0)
+
     def _is_at_its_top(self, score: Series, ceiling: float = 0, least: float = 1) -> bool:
         best = max(float(score.values.max()), ceiling, least)
         end = float(np.median(score.last(self.patience)))

@@ -14,6 +14,13 @@ from rlverdict.trial.weight_files import BYTES, Distance, Piece
 Read = Callable[[Piece, int, int], bytes]  # a range of a piece's values, by byte
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1"}
 _VALUES_AT_ONCE = 1 << 20
+_ROUNDING = {"F32": (2.0**-150, 2.0**-24), "F16": (2.0**-25, 2.0**-11), "BF16": (2.0**-134, 2.0**-8)}
+
+
+def rounding(source: Piece, cast: Piece) -> tuple[float, float]:
+    """The absolute and the relative error of a cast."""
+    is_exact = source.dtype == cast.dtype or BYTES[cast.dtype] > BYTES[source.dtype]
+    return (0, 0) if is_exact else _ROUNDING.get(cast.dtype, (0, 0))
 
 
 def distance(

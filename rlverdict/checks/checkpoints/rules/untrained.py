@@ -15,8 +15,8 @@ from rlverdict.trial.saves import FEWEST_STEPS, Model, Save, are_equal
     "checkpoints.untrained",
     "error",
     detects=(
-        "The last save has exactly the weights of the base, or of a save five steps or more before it; or every"
-        " `lora_B` of its adapter is 0. Frozen parts, and a few values that move, are no fault."
+        "The last save has the weights of the base, in any precision, or exactly those of a save five steps or more"
+        " before it; or every `lora_B` of its adapter is 0. Frozen parts, and a few values that move, are no fault."
     ),
     matters="The training is not in the file, whatever the curves say.",
     causes="The reference or a stale copy was saved, the adapter got no gradient, or a merge left the adapter out.",
@@ -40,11 +40,13 @@ def _why(facts: Saved, save: Save, model: Model) -> str | None:
         return f"The adapter in {save.name} was never trained: every lora_B is 0, so it changes nothing."
     if facts.base and facts.base_model and are_equal(facts.saves, model, facts.base.saves, facts.base_model):
         return f"The weights in {save.name} are exactly those of the base model."
+    if facts.base and any(each.path == model.pieces[0].path for scan in facts.base.scans for each in scan.distances):
+        return f"The weights in {save.name} are those of the base model, in another precision."
     for before, other in facts.saves.long_before(save, model):
-        steps = (save.step or 0) - (before.step or 0)
+        when = f"{counted(save.step - (before.step or 0), 'step')} before" if save.step else "before any step"
         is_due = not _stood_still(facts.run, before.step or 0, save.step)
         if is_due and are_equal(facts.saves, model, facts.saves, other):
-            return f"The weights in {save.name} are exactly those of {before.name}, {counted(steps, 'step')} before."
+            return f"The weights in {save.name} are exactly those of {before.name}, {when}."
     return None
 
 

@@ -7,6 +7,7 @@ from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series
 from rlverdict.checks.health.shift import fall
 from rlverdict.checks.health.symptom import Level, short, symptom
+from rlverdict.checks.health.training import Training
 from rlverdict.model.finding import Finding
 from rlverdict.rules.rule import Findings, Rule
 
@@ -15,8 +16,9 @@ from rlverdict.rules.rule import Findings, Rule
     "health.evaluation-falls",
     "error",
     detects=(
-        "Most evaluation scores end a third below their best, and further than they wander. It is an error when they"
-        " end below half of where they began, or when another symptom comes with it."
+        "Most evaluation scores fall further than they wander, and end a third below their best, or a tenth below"
+        " their start while the reward rises. It is an error when they end below half of where they began, or when"
+        " another symptom comes with it."
     ),
     matters="The model is getting worse at the task, whatever its training reward says.",
     causes="A hacked reward, overfitting, or answers in a form that the evaluation cannot parse.",
@@ -28,18 +30,25 @@ def evaluation_falls(facts: Health) -> Findings:
     examined = 0
     for training in facts.trainings:
         scores = [series for series in training.all("evaluation") if len(series) >= scales.FEWEST]
-        found = sorted(filter(None, map(_fall, scores)), key=lambda f: (f.only_warns, bool(f.part and f.part.is_hint)))
+        found = sorted(
+            filter(None, (_fall(score, training) for score in scores)),
+            key=lambda f: (f.only_warns, bool(f.part and f.part.is_hint)),
+        )
         examined += len(scores)
         if len(found) * 2 > len(scores):  # one small benchmark among several moves by chance
             yield found[len(scores) // 2]
     return examined
 
 
-def _fall(score: Series) -> Finding | None:
+def _fall(score: Series, training: Training) -> Finding | None:
     shift = fall(score.values, narrowest=1, or_evident=True)  # each point is already a mean over a data set
-    if not shift or shift.end or shift.high - shift.now < scales.MUCH * abs(shift.high):
+    if not shift or shift.end:
         return None
     first, levels = float(score.values[0]), f"from {short(shift.high)} to {short(shift.now)}"
+    is_worse_than_untrained = first - shift.now > scales.HORIZON * abs(first)
+    belies_the_reward = shift.is_real and is_worse_than_untrained and training.reward_gain
+    if shift.high - shift.now < scales.MUCH * abs(shift.high) and not belies_the_reward:
+        return None
     level: Level = "error" if first - shift.now > scales.HALF * abs(first) > 0 else "warning"
     level = level if shift.is_real else "hint"
     best = score.steps[np.argmax(score.values)]

@@ -23,7 +23,8 @@ from rlverdict.rules.rule import Findings, Rule
     detects=(
         "For the last `no_signal_after` steps the mean reward is one constant, the gradient norm is 0, or nearly no"
         " group has any spread while the reward gains nothing. A flat reward near 0, beside a KL of 0, or beside groups"
-        " without spread, only warns. A task that is solved, at full marks, is none of these."
+        " without spread, only warns, as does one that rose to a top which no sample ever passed. A task that is"
+        " solved, at full marks, is none of these."
     ),
     matters="From there on the run spends compute and learns nothing.",
     causes="A broken reward function or answer parser, responses cut off at the length cap, or a collapsed policy.",
@@ -46,8 +47,8 @@ def no_signal(facts: Health) -> Findings:
                 *_no_kl(training),
                 *_unpaid(training),
             ]
-            if (reward := training.reward) and training.reward_gain and reward.values[-1] == reward.values.max() == 0:
-                doubt = " The reward rose to 0, so it may be a penalty that is now avoided."
+            if training.may_be_solved:
+                doubt = " The reward rose to the best that it ever was, so that may be full marks."
                 found = [each.but(only_warns=True, message=each.message + doubt) for each in found]
             examined += sum(not finding.only_warns for finding in found)
             yield from (
