@@ -23,6 +23,7 @@ NAMES = (
     "service",
     "burst",
     "recorder",
+    "guard",
     "band",
     "seeds",
     "dumps",

@@ -10,7 +10,7 @@ from rlverdict.plugin import Finding, check_of
 
 def paid_for_little(trial: Any) -> Iterator[Finding]:
     """A completion of under 20 characters gets a reward of 1 or more."""
-    paid = trial.samples.filter(pl.col("characters") < 20, pl.col("reward") >= 1).collect()
+    paid = trial.samples.filter(pl.col("completion").str.len_chars() < 20, pl.col("reward") >= 1).collect()
     if len(paid):
         yield Finding.of(f"{len(paid)} very short completions are paid in full.", step=paid["step"].min())
 

@@ -6,7 +6,6 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -71,12 +70,12 @@ def check_trial(
         out: Where the verdict and the report go. Leave it empty for the trial's own rlverdict folder.
         root: Where the trials are. A trial or baseline outside it is refused.
         keep_baselines: Without a baseline, take the one that this trial was last asked to be compared with.
-        run: If the trial is an MLflow database, the name or id of one of its runs.
+        run: If the trial is a tracker's project or an MLflow database, the name or id of one of its runs.
     """
     # Retry and "Copy to new run" bring the tags of the run before.
     tags = [tag for tag in flow_run.tags if not tag.startswith(_OWN_TAGS)]
     try:
-        request = replace(form.request_of(trial, baseline, policy, out, root, keep_baselines), run=run or None)
+        request = form.request_of(trial, baseline, policy, out, root, keep_baselines, run or None)
         subject = trial_named(request.trial)
         tags += [
             f"experiment:{subject.experiment}",

@@ -13,7 +13,13 @@ from rlverdict.store.retry import retrying
 
 
 def request_of(
-    trial: str, baseline: str | list[str] | None, policy: str | None, out: str | None, root: str | None, keep: bool
+    trial: str,
+    baseline: str | list[str] | None,
+    policy: str | None,
+    out: str | None,
+    root: str | None,
+    keep: bool,
+    run: str | None,
 ) -> Request:
     root = optional("root", root)
     with _field("trial"):
@@ -21,7 +27,7 @@ def request_of(
     with _field("baseline"):
         given = [baseline] if isinstance(baseline, str) else baseline or []
         baselines = [retrying(located, text, root) for text in map(str.strip, given) if text]
-    return Request.of(url, baselines, optional("policy", policy), optional("out", out), root, keep)
+    return Request.of(url, baselines, optional("policy", policy), optional("out", out), root, keep, run)
 
 
 def optional(name: str, text: str | None) -> str | None:

@@ -29,6 +29,7 @@ def sweep_store(
     policy: str | None = None,
     quiet_seconds: float = QUIET_SECONDS,
     concurrency: int = CONCURRENCY,
+    out: str | None = None,
 ) -> State[Any]:
     """Check each finished trial that has no current verdict, each in a flow run of its own.
 
@@ -37,6 +38,7 @@ def sweep_store(
         policy: A policy file for all of them. Leave it empty for each trial's own rlverdict.toml.
         quiet_seconds: A trial without _SUCCESS counts as finished once nothing in it has changed for so long.
         concurrency: How many trials are checked at once.
+        out: Where the index and a folder for each trial go. Leave it empty for the root itself.
     """
     inherited = [tag for tag in flow_run.tags if tag.startswith(SERVED_BY)]
 
@@ -45,7 +47,8 @@ def sweep_store(
             return verdict_of(request)
 
     try:
-        found = tallied(survey)(locations.normal(root.strip()), form.optional("policy", policy), quiet_seconds)
+        policy, out = form.optional("policy", policy), form.optional("out", out)
+        found = tallied(survey)(locations.normal(root.strip()), policy, quiet_seconds, out)
         table = sweep.check_all(found, check, max(1, concurrency))
         tallied(publish_sweep)(table)
         if any(each.unannounced for each in found.candidates):
@@ -60,5 +63,5 @@ def sweep_store(
     return ending.concluded("Incomplete" if broken else "Swept", table.summary, table, failed=broken)
 
 
-def table_of(root: str, policy: str | None, quiet_seconds: float, concurrency: int) -> SweepTable:
-    return ending.result_of(sweep_store(root, policy, quiet_seconds, concurrency, return_state=True), SweepTable)
+def table_of(root: str, policy: str | None, quiet_seconds: float, concurrency: int, out: str | None) -> SweepTable:
+    return ending.result_of(sweep_store(root, policy, quiet_seconds, concurrency, out, return_state=True), SweepTable)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-
-import msgspec
+from functools import partial
 
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline import direct
@@ -13,10 +12,11 @@ from rlverdict.pipeline.live.check import LiveCheck
 from rlverdict.pipeline.plan.plan import make_plan
 from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.plan.request import Location, Request
+from rlverdict.pipeline.read import all_text
 from rlverdict.store.retry import retrying, until_stable
 from rlverdict.trial.frames import Frames
 from rlverdict.trial.run import Run
-from rlverdict.trial.scan import KINDS, Excerpt
+from rlverdict.trial.scan import KINDS
 
 
 def check(
@@ -30,9 +30,9 @@ def check(
 ) -> Verdict:
     """Check a trial in this process, without Prefect.
 
-    Each argument is a local path or an fsspec URL. Without `policy`, the nearest rlverdict.toml
+    Each argument is a local path, an fsspec URL or a tracker's address. Without `policy`, the nearest rlverdict.toml
     applies. Nothing is written unless `out` is given. With `live`, the job is taken to be still running.
-    `run` names one run of an MLflow database.
+    `run` names one run of a tracker's project or of an MLflow database.
 
     A bad run is a verdict, not an exception. Raises UsageError for a wrong policy or location, and
     StoreError if the store cannot be read or written.
@@ -47,18 +47,12 @@ def check(
     return verdict
 
 
-def load(trial: Location, *, policy: Location | None = None) -> Frames:
+def load(trial: Location, *, policy: Location | None = None, run: str | None = None) -> Frames:
     """A trial's `metrics` and `samples` as polars frames. It warns of each file that it cannot read."""
-    plan = retrying(make_plan, Request.of(trial, policy=policy), with_baselines=False)
-    read = direct.InProcess().read_units
+    plan = retrying(make_plan, Request.of(trial, policy=policy, run=run), with_baselines=False)
     units = [unit for unit in plan.trial.units if unit.kind != "checkpoints"]
-    scans = read(units)
-    run = Run(list(scans.values()), None, naming_of(plan.policy))
-    for hole in run.unreadable(*KINDS):
+    scans = direct.InProcess().read_units(units)
+    found = Run(list(scans.values()), None, naming_of(plan.policy))
+    for hole in found.unreadable(*KINDS):
         warnings.warn(hole.why, stacklevel=2)
-
-    def texts() -> list[Excerpt]:
-        dumps = [msgspec.structs.replace(unit, all_text=True) for unit in units if scans[unit.key].samples]
-        return [excerpt for scan in read(dumps).values() for excerpt in scan.excerpts]
-
-    return Frames(run, texts)
+    return Frames(found, partial(all_text, [unit for unit in units if scans[unit.key].samples]))

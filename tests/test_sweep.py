@@ -50,7 +50,7 @@ def finished(folder, loss, age=0):
 
 
 def swept(root, policy=None, quiet=3600):
-    table = sweep.direct(str(root), policy, quiet, direct.check, 2)
+    table = sweep.direct(str(root), policy, quiet, 2)
     return {row.trial: (row.status, row.checked) for row in table.rows}
 
 
@@ -110,7 +110,7 @@ def test_a_policy_in_the_store_cannot_point_outside_it(tmp_path, reference):
     trial, secret = finished(tmp_path / "root/exp/a", [1, 1]), finished(tmp_path / "secret", [1, 1])
     (trial / ".link").symlink_to(secret)
     write(trial / "rlverdict.toml", f'baseline = "{reference.replace("link", ".link")}"')
-    (row,) = sweep.direct(str(tmp_path / "root"), None, 0, direct.check, 1).rows
+    (row,) = sweep.direct(str(tmp_path / "root"), None, 0, 1).rows
     assert row.status == "broken" and "is outside" in row.headline
     own = write(tmp_path / "own.toml", 'baseline = "secret"')
     assert swept(tmp_path / "root", str(own)) == {"exp/a": ("pass", True)}

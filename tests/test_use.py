@@ -71,9 +71,20 @@ def test_a_trial_as_frames(trial):
 def test_a_verdict_in_a_notebook_and_a_running_job_from_python(trial):
     state(trial, rows("trl", 1, 10, lambda step: {"<b>loss": math.inf}), planned=60)
     verdict = rlverdict.check(trial)
-    assert len(repr(verdict)) < 300 and "&lt;b&gt;loss" in verdict._repr_html_()
+    assert len(f"{verdict} {verdict!r}") < 600 and "&lt;b&gt;loss" in verdict._repr_html_()
     state(trial, rows("trl", 1, 10), planned=60)
     assert (rlverdict.check(trial).status, rlverdict.check(trial, live=True).status) == ("fail", "pass")
+
+
+@pytest.mark.slow
+def test_the_example_notebook(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    notebook = nbclient.execute(nbformat.read(services.REPOSITORY / "examples/notebook.ipynb", 4), cwd=tmp_path)
+    verdict, metrics, samples = (out.data["text/html"] for cell in notebook.cells for out in cell.get("outputs", ()))
+    assert "fail" in verdict.lower() and "reward" in metrics and "What is 39 + 0?" in samples
 
 
 def test_summaries_for_ci(trial, tmp_path):

@@ -90,25 +90,31 @@ def _hints(verdict: Verdict) -> Iterator[str]:
 
 
 def sweep(
-    root: str, policy: str | None, quiet_seconds: float, concurrency: int, without_prefect: bool, as_json: bool
+    root: str,
+    policy: str | None,
+    quiet_seconds: float,
+    concurrency: int,
+    out: str | None,
+    without_prefect: bool,
+    as_json: bool,
 ) -> int:
     from rlverdict.report import terminal
     from rlverdict.service import sweep as sweeping
 
-    root, policy = locations.normal(root), None if policy is None else locations.normal(policy)
+    root, policy, out = locations.normal(root), policy and locations.normal(policy), out and locations.normal(out)
     with meter():
         if without_prefect:
-            table = sweeping.direct(root, policy, quiet_seconds, partial(direct.check, with_index=False), concurrency)
+            table = sweeping.direct(root, policy, quiet_seconds, concurrency, out)
         else:
             from rlverdict.serve.session import session
 
             with session():
                 from rlverdict.flows.sweep import table_of
 
-                table = table_of(root, policy, quiet_seconds, concurrency)
+                table = table_of(root, policy, quiet_seconds, concurrency, out)
     if as_json:
-        sys.stdout.buffer.write(table.as_json(index.url_of(root)) + b"\n")
+        sys.stdout.buffer.write(table.as_json(index.url_of(table.root)) + b"\n")
     else:
-        terminal.show_sweep(table, index.url_of(root))
-    _tell_of_the_store(root)
+        terminal.show_sweep(table, index.url_of(table.root))
+    _tell_of_the_store(table.root)
     return table.exit_code

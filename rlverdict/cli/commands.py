@@ -21,8 +21,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Trial = Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's folder or metrics file: a path or URL.")]
-Root = Annotated[str, typer.Argument(metavar="ROOT", help="A folder or URL with trials at any depth.")]
+Trial = Annotated[
+    str,
+    typer.Argument(
+        metavar="TRIAL", help="A trial's folder or metrics file, as a path or URL; or a run's address in a tracker."
+    ),
+]
+Root = Annotated[
+    str, typer.Argument(metavar="ROOT", help="A folder or URL with trials at any depth; or a tracker's project.")
+]
 PolicyFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="Default: rlverdict.toml in the trial or its parent.")
 ]
@@ -93,7 +100,9 @@ def check(
     direct: Direct = False,
     live: Annotated[bool, typer.Option("--live", help="The job is still running: judge what has settled.")] = False,
     form: Annotated[Format, typer.Option("--format", help="How to print the verdict.")] = Format.TEXT,
-    run: Annotated[str | None, typer.Option(metavar="NAME", help="One run of an MLflow database.")] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One run of a tracker's project, server or database.")
+    ] = None,
     webhook: Webhook = None,
     plugin: Plugins = None,
 ) -> None:
@@ -165,6 +174,9 @@ def sweep(
     policy: PolicyFile = None,
     quiet_period: Quiet = QUIET_SECONDS,
     concurrency: Concurrency = CONCURRENCY,
+    out: Annotated[
+        str | None, typer.Option(metavar="URL", help="Gets the index and a folder for each trial. Default: ROOT.")
+    ] = None,
     direct: Direct = False,
     json: Annotated[bool, typer.Option("--json", help="Print the trials as JSON, and nothing else.")] = False,
     webhook: Webhook = None,
@@ -173,7 +185,7 @@ def sweep(
     """Check each finished trial that has no current verdict."""
     from rlverdict.cli import checking
 
-    raise typer.Exit(checking.sweep(root, policy, quiet_period, concurrency, direct, json))
+    raise typer.Exit(checking.sweep(root, policy, quiet_period, concurrency, out, direct, json))
 
 
 @app.command()

@@ -136,6 +136,7 @@ FORMATS = (
         framing="TFRecord",
     ),
     Format("W&B", "metrics", "metrics.wandb", ("**/*.wandb",), framing="LevelDB"),
+    Format("tracker", "metrics", "metrics.tracked_run", ("**/*.tracked",), by_content=False),
     Format("SwanLab", "metrics", "metrics.swanlab", ("**/run-*.swanlab",), framing="LevelDB"),
     Format("MLflow database", "metrics", "metrics.mlflow_database", ("**/mlflow.db",)),
     Format(

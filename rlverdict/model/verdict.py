@@ -214,6 +214,8 @@ class Verdict(Frozen):
     def __repr__(self) -> str:
         return f"<Verdict of {printable(self.trial.name)}: {self.status}. {printable(self.headline)}>"
 
+    __str__ = __repr__
+
     def _repr_html_(self) -> str:
         """For a notebook."""
         items = (

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 import msgspec
 
 from rlverdict.model.finding import Finding
+from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.plan.version import code_digest
-from rlverdict.pipeline.read import BASE, Scans
+from rlverdict.pipeline.read import BASE, Scans, all_text
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.check import Check, Subject, crash_of
 from rlverdict.rules.result import CheckResult
 from rlverdict.store.digest import digest
 from rlverdict.trainers.roles import Naming
-from rlverdict.trial.run import Run, Shared
+from rlverdict.trial.run import SAMPLE_KINDS, Run, Shared
 from rlverdict.trial.scan import Scan
 
 
@@ -31,6 +33,7 @@ class Assignment(msgspec.Struct, frozen=True):
     runs: tuple[tuple[str | None, tuple[str, ...]], ...]  # baseline's URL or None, and the keys of its units
     earlier: tuple[str, ...]  # findings, as JSON
     is_live: bool
+    dumps: tuple[Unit, ...] = ()  # from which it may read the samples' text
 
     @property
     def key(self) -> str:
@@ -56,7 +59,14 @@ def assign(check: Check, plan: Plan, scans: Scans, earlier: Sequence[Finding], i
         ),
         tuple(finding.published().model_dump_json() for finding in earlier),
         is_live,
+        _dumps(plan, scans) if check.reads_text else (),
     )
+
+
+def _dumps(plan: Plan, scans: Scans) -> tuple[Unit, ...]:
+    """A live check's scans are not by unit."""
+    units = plan.trial.of(*SAMPLE_KINDS, "other")
+    return tuple(unit for unit in units if unit.key not in scans[None] or scans[None][unit.key].samples)
 
 
 class UnfinishedError(Exception):
@@ -73,7 +83,8 @@ def run_check(assignment: Assignment, scans: Sequence[Scan], shared: Shared | No
     sections = [table.model_validate_json(text) for table, text in tables]
     earlier = list(map(Finding.model_validate_json, assignment.earlier))
     base = baselines.pop() if baselines and baselines[-1].baseline == BASE else None
-    result = check.apply(Subject(trial, baselines, sections, assignment.baseline_names, earlier, base))
+    texts = partial(all_text, assignment.dumps)
+    result = check.apply(Subject(trial, baselines, sections, assignment.baseline_names, earlier, base, texts))
     if result.crashes or any(problem.crashed for scan in scans for problem in scan.problems):
         raise UnfinishedError(result.model_dump_json())
     return result

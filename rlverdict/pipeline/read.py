@@ -16,7 +16,8 @@ from rlverdict.pipeline import progress
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.rules.check import crash_of
 from rlverdict.store import Blob, Entry, store_for
-from rlverdict.trial.scan import Problem, Scan
+from rlverdict.store.retry import retrying
+from rlverdict.trial.scan import Excerpt, Problem, Scan
 
 Scans = dict[str | None, dict[str, Scan]]  # by baseline, or None for the trial; and by the key of each unit
 BASE = "the base model"  # stands among the baselines' URLs
@@ -37,6 +38,12 @@ def scan(unit: Unit, opener: candidates.Open | None = None) -> Scan:
     if unit.kind == "other":
         return candidates.scan(unit.entries, open_each, wanted)
     return formats.scan(unit.kind, open_each(unit.entries), unit.is_named, wanted)
+
+
+def all_text(units: Iterable[Unit]) -> list[Excerpt]:
+    """Of their samples, as it is. It is for the user's own code, and reaches no cache."""
+    scans = (retrying(scan, msgspec.structs.replace(unit, all_text=True)) for unit in units)
+    return [excerpt for each in scans for excerpt in each.excerpts]
 
 
 def failed_scan(unit: Unit, error: BaseException) -> Scan:

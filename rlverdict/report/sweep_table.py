@@ -29,18 +29,24 @@ class Row(msgspec.Struct, frozen=True):
     so_far: Status | None = None  # of a running trial that is watched
     summary: Summary | None = None
     seen: float = 0.0  # when its verdict was read or written
+    run_name: str = ""  # in a tracker, where its path is only an id
 
     @classmethod
     def of(cls, trial: str, verdict: Verdict, checked: bool = False) -> Row:
         summary, now = Summary.of(posixpath.basename(trial), verdict), time.time()
+        run_name = "" if verdict.trial.url.endswith(f"/{verdict.trial.name}") else verdict.trial.name
         if verdict.live:
             headline = f"{sentence(str(verdict.progress))}. {verdict.headline}"
-            return cls(trial, "running", headline, checked, verdict.status, summary, now)
-        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now)
+            return cls(trial, "running", headline, checked, verdict.status, summary, now, run_name)
+        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now, run_name)
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.trial)
+
+    @property
+    def label(self) -> str:
+        return f"{self.run_name} ({self.trial})" if self.run_name else self.trial
 
     @property
     def experiment(self) -> str:
@@ -108,6 +114,7 @@ class SweepTable(msgspec.Struct, frozen=True):
         trials = [
             {
                 "name": row.trial,
+                **({"run_name": row.run_name} if row.run_name else {}),
                 "status": row.status,
                 "headline": row.headline,
                 "what_to_do": row.summary.what_to_do if row.summary else "",
@@ -123,7 +130,7 @@ class SweepTable(msgspec.Struct, frozen=True):
     def summary(self) -> str:
         if not self.finished:
             running = f"; {counted(len(self.rows), 'trial')} may still be running" if self.rows else ""
-            return f"No finished trial was found under {self.root}{running}."
+            return f"No finished trial was found{running}."
         checked = sum(row.checked for row in self.rows)
         current = sum(row.has_verdict for row in self.rows) - checked
         return f"{self.counts} Checked now: {checked:,}; already current: {current:,}."

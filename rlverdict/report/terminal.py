@@ -111,7 +111,7 @@ def show_sweep(table: SweepTable, index: str) -> None:
     for row in table.worst_first:
         if row.trial not in hidden:
             detail = f"  {row.warnings if row.status == 'pass' else row.headline}".rstrip()
-            _line(console, _marked(row.status, f"{row.status:12}") + _text(f" {row.trial}", "bold") + _text(detail))
+            _line(console, _marked(row.status, f"{row.status:12}") + _text(f" {row.label}", "bold") + _text(detail))
     for path, why in table.passed_over.items():
         _line(console, _marked("skipped", f"{'passed over':12}") + _text(f" {path}", "bold") + _text(f"  {why}"))
     _line(console, _text(table.summary))

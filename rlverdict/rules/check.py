@@ -18,7 +18,7 @@ from rlverdict.rules.result import CheckResult
 from rlverdict.rules.rule import Rule
 from rlverdict.rules.second_read import SecondRead, with_quoted_text
 from rlverdict.trial.run import Run
-from rlverdict.trial.scan import KINDS, Kind
+from rlverdict.trial.scan import KINDS, Excerpt, Kind
 
 # An alarm that stops a job must be right, and what a running trial shows at its end may be a dip that will pass.
 # A finding has lasted after so many steps, so many logged points, and so much of what is seen of the run.
@@ -35,6 +35,7 @@ class Subject:
     baseline_names: Sequence[str] = ()  # as the policy gives them
     earlier: Sequence[Finding] = ()  # of the checks that it comes after, under the policy
     base: Run | None = None  # the model that training began with, for a check that reads checkpoints
+    texts: Callable[[], Sequence[Excerpt]] = tuple  # reads those of all samples, for a check that `reads_text`
 
     def policy(self, kind: type[S]) -> S:
         """One of the check's own sections."""
@@ -53,6 +54,7 @@ class Check:
     rules: Sequence[Rule]
     policy: Mapping[str, type[Section]] = field(default_factory=dict)  # its tables, by name
     reads: tuple[Kind, ...] = KINDS
+    reads_text: bool = False
     reads_of_baselines: Callable[..., tuple[Kind, ...]] = lambda *sections: ()
     after: tuple[str, ...] = ()  # the checks whose findings it is shown
     prepare: Callable[[Subject], Any] = lambda subject: subject  # gives what the rules share

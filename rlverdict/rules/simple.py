@@ -19,7 +19,8 @@ def check_of(name: str, *functions: Callable[[Frames], Iterable[Finding]]) -> Ch
         return Rule(f"{name}.{title}", "error", detects, *words, function=function)
 
     def frames(subject: Subject) -> Frames:
-        return Frames(subject.trial)
+        return Frames(subject.trial, subject.texts)
 
     rules = list(map(rule, functions))
-    return Check(name, asks="Do your own rules hold?", needs="It only fails a trial.", rules=rules, prepare=frames)
+    asks, needs = "Do your own rules hold?", "It only fails a trial."
+    return Check(name, asks=asks, needs=needs, rules=rules, prepare=frames, reads_text=True)

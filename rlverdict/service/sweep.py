@@ -18,8 +18,9 @@ from rlverdict.model import limits
 from rlverdict.model.errors import DeniedError, RlverdictError, UsageError
 from rlverdict.model.policy import follows_earlier_trials
 from rlverdict.model.verdict import Verdict
+from rlverdict.pipeline.direct import check as check_directly
 from rlverdict.pipeline.plan import policy_file
-from rlverdict.pipeline.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER
+from rlverdict.pipeline.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER, home_of, out_folder
 from rlverdict.pipeline.plan.plan import OutsideRootError, make_plan
 from rlverdict.pipeline.plan.probe import kinds_of_evidence, starts_late
 from rlverdict.pipeline.plan.request import Request
@@ -53,21 +54,23 @@ class Candidate(msgspec.Struct):
 
 
 class Survey(msgspec.Struct):
-    root: str
+    home: str  # the folder that gets the index
     began: float
     candidates: list[Candidate]
     passed_over: dict[str, str]
 
     def table(self, rows: list[Row]) -> SweepTable:
-        return SweepTable(self.root, rows, began=self.began, passed_over=self.passed_over)
+        return SweepTable(self.home, rows, began=self.began, passed_over=self.passed_over)
 
 
-def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
+def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None = None) -> Survey:
     """Reads the listing, the policies and the stored verdicts; and of a folder without one, the start of some files."""
     now = time.time()
     if (entries := store_for(root).walk(root)) is None:
         raise UsageError(f"The root {root} does not exist, or is not a folder.")
-    view = ListedView(root, entries)
+    view, home = ListedView(root, entries), out or home_of(root)
+    if out and out != root and locations.is_inside(out, root):
+        raise UsageError(f"--out {out} is inside the root, so its folders would be taken for trials.")
     if policy:
         policy_file.load(policy, root, view)  # a wrong one is the caller's error, not each trial's
     stored = tuple(f"/{OUT_FOLDER}/{name}" for name in ("verdict.json", LIVE, ANNOUNCED))
@@ -78,8 +81,10 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
     urls = [locations.join(root, path) for path in found.trials]
     view.prefetch(sorted({url for trial in urls for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
-    for url in urls:
-        request, activity = Request(url, policy=policy, root=root, keep_baselines=True), Activity.of(view.below(url))
+    for url, path in zip(urls, found.trials, strict=True):
+        elsewhere = None if home == root else locations.join(home, f"{path}/{OUT_FOLDER}")
+        request = Request(url, policy=policy, out=elsewhere, root=root, keep_baselines=True)
+        activity = Activity.of(view.below(url))
         is_finished = activity.is_finished(quiet_seconds)
         candidates.append(_assess(request, view) if is_finished else _running(request, activity.last_written, view))
         candidates[-1].activity = activity
@@ -89,7 +94,7 @@ def survey(root: str, policy: str | None, quiet_seconds: float) -> Survey:
             row = Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}.")
             candidates.append(Candidate(Request(locations.join(root, entry.path)), row))
             found.passed_over.pop(entry.path, None)
-    return Survey(root, now, candidates, dict(sorted((_without_files(root, found, view) | found.passed_over).items())))
+    return Survey(home, now, candidates, dict(sorted((_without_files(root, found, view) | found.passed_over).items())))
 
 
 def _probe(root: str, entries: Sequence[Entry]) -> set[Kind]:
@@ -114,17 +119,21 @@ def _without_files(root: str, found: Discovery, view: View) -> dict[str, str]:
     return dict.fromkeys(empty, "It holds no file of a run, or is a link to a folder that is listed anyway.")
 
 
-def _output(trial: str, name: str) -> str:
-    return locations.join(trial, f"{OUT_FOLDER}/{name}")
+def _out(request: Request) -> str:
+    return out_folder(request, request.trial)
+
+
+def _stored(request: Request, view: View, name: str = "verdict.json") -> Verdict | None:
+    return stored_verdict(locations.join(_out(request), name), view)
 
 
 def _running(request: Request, last_written: float, view: View) -> Candidate:
     """A job that sent its completion event, and writes no _SUCCESS, has a verdict before its quiet period is over."""
-    if before := stored_verdict(verdict_url(request.trial), view):
+    if before := _stored(request, view):
         assessed = _assess(request, view)
         if (assessed.row and assessed.row.has_verdict) or _only_logged_on(before, request, last_written, view):
             return assessed
-    live = stored_verdict(_output(request.trial, LIVE), view)
+    live = _stored(request, view, LIVE)
     if live and live.live:
         row = _row(request, live, checked=False)
     else:
@@ -144,12 +153,12 @@ def _only_logged_on(verdict: Verdict, request: Request, last_written: float, vie
 def _assess(request: Request, view: View) -> Candidate:
     before = None
     try:
-        before = stored_verdict(verdict_url(request.trial), view)
+        before = _stored(request, view)
         if before and any(finding.rule == CHECK_CRASHED.name for finding in before.findings):
             before = None
-        if before and stored_verdict(_output(request.trial, LIVE), view):  # its report may have replaced the final one
+        if before and _stored(request, view, LIVE):  # its report may have replaced the final one
             before = None
-        if before and not view.has(_output(request.trial, "report.html")):
+        if before and not view.has(locations.join(_out(request), "report.html")):
             before = None
         plan = make_plan(request, view)
     except RlverdictError as error:
@@ -200,9 +209,9 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
     with ThreadPoolExecutor(concurrency) as pool:
         list(pool.map(run, (lane for lane in lanes.values() if not all(candidate.row for candidate in lane))))
     for candidate in found.candidates if webhook.is_set() else ():
-        trial, row = candidate.request.trial, candidate.row
-        if row and row.status == "fail" and not row.checked and (verdict := stored_verdict(verdict_url(trial), View())):
-            webhook.post(verdict, locations.join(trial, OUT_FOLDER), candidate.request.root)
+        request, row = candidate.request, candidate.row
+        if row and row.status == "fail" and not row.checked and (verdict := _stored(request, View())):
+            webhook.post(verdict, _out(request), request.root)
     return found.table([candidate.row for candidate in found.candidates if candidate.row])
 
 
@@ -211,8 +220,9 @@ def announce_the_rest(found: Survey, api: str) -> None:
     events = [each.unannounced for each in found.candidates if each.unannounced]
     delivery.send(api, events)
     delivery.confirm(api, events)
+    outs = [_out(each.request) for each in found.candidates if each.unannounced]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda event: announcing.remember(locations.join(event.trial, OUT_FOLDER), [event]), events))
+        list(pool.map(announcing.remember, outs, ([event] for event in events)))
 
 
 def as_found(found: Survey) -> SweepTable:
@@ -222,10 +232,9 @@ def as_found(found: Survey) -> SweepTable:
     return found.table(rows)
 
 
-def direct(
-    root: str, policy: str | None, quiet_seconds: float, check: Callable[[Request], Verdict], concurrency: int
-) -> SweepTable:
-    table = check_all(retrying(survey, root, policy, quiet_seconds), check, concurrency)
+def direct(root: str, policy: str | None, quiet_seconds: float, concurrency: int, out: str | None = None) -> SweepTable:
+    found = retrying(survey, root, policy, quiet_seconds, out)
+    table = check_all(found, partial(check_directly, with_index=False), concurrency)
     retrying(index.publish, table)
     return table
 

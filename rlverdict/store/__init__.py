@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rlverdict.store import locations
+from rlverdict.store import addresses, locations
 from rlverdict.store.base import ANY_VERSION, Blob, Entry, Store
 
 __all__ = ["ANY_VERSION", "Blob", "Entry", "Store", "locations", "store_for"]
@@ -18,6 +18,10 @@ def store_for(url: str) -> Store:
         from rlverdict.store.s3 import S3Store
 
         return S3Store.shared()
+    if scheme in addresses.SCHEMES:
+        from rlverdict.store.trackers.store import TrackerStore
+
+        return TrackerStore()
     from rlverdict.store.other import FsspecStore
 
     return FsspecStore(scheme)

@@ -8,6 +8,7 @@ import re
 
 from rlverdict.model.errors import UsageError
 from rlverdict.model.text import printable
+from rlverdict.store import addresses
 
 OUT_FOLDER = "rlverdict"  # in a trial or a root: where our own files go
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
@@ -21,7 +22,7 @@ def scheme(url: str) -> str:
 
 
 def normal(location: str | os.PathLike[str]) -> str:
-    text = os.fspath(location)
+    text = addresses.of_a_page(os.fspath(location))
     if not text:
         raise UsageError("A location is empty.")
     match = _URL.fullmatch(text)
@@ -34,8 +35,8 @@ def normal(location: str | os.PathLike[str]) -> str:
     if not match:
         return os.path.abspath(os.path.expanduser(text))
     protocol = match[1].lower()
-    if protocol in ("wandb", "mlflow") or re.match(r"([\w.]*wandb\.ai/|.*#/experiments/)", match[2]):
-        raise UsageError("A tracker's address cannot be read. Give the run's folder, its .wandb file or mlflow.db.")
+    if protocol == "sqlite":  # MLflow's spelling: three slashes, and then the path
+        return os.path.abspath(match[2].removeprefix("/"))
     if protocol in ("file", "local"):
         return os.path.abspath(match[2])
     path = posixpath.normpath("/" + match[2].lstrip("/"))[1:]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -11,20 +10,15 @@ from typing import Any
 import fsspec
 
 from rlverdict.model.errors import (
-    DeniedError,
     InputsChangedError,
-    StoreError,
-    TransientStoreError,
     UsageError,
     WriteConflictError,
 )
 from rlverdict.store import locations
 from rlverdict.store.base import ANY_VERSION, UNCONDITIONAL, Blob, Entry, Store, bare, is_hidden
+from rlverdict.store.foreign_errors import translated
 
 _TIMES = ("mtime", "last_modified", "LastModified", "updated", "created")
-_PASSING = re.compile(
-    r"Connection|Timeout|Disconnected|Payload|IncompleteRead|TransportError|Service(Request|Response)"
-)
 
 
 class FsspecStore(Store):
@@ -99,22 +93,4 @@ def _opened(url: str) -> Iterator[tuple[Any, str]]:
         fs.invalidate_cache()
         yield fs, path
     except Exception as error:
-        cause = type(error).__name__  # its text may quote a credential
-        if _may_pass(error):
-            raise TransientStoreError(f"Could not reach the store for {url} ({cause}).") from None
-        is_denied = isinstance(error, PermissionError) or _status(error) in (401, 403)
-        raise (DeniedError if is_denied else StoreError)(f"Could not access {url} ({cause}).") from None
-
-
-def _may_pass(error: BaseException) -> bool:
-    """Each library has exceptions of its own, so they are told by their HTTP status or their names."""
-    if status := _status(error):
-        return status in (408, 429) or (status >= 500 and status != 501)
-    if any(_PASSING.search(kind.__name__) for kind in type(error).__mro__):
-        return True
-    return error.__cause__ is not None and _may_pass(error.__cause__)
-
-
-def _status(error: BaseException) -> int | None:
-    values = (getattr(error, name, None) for name in ("status_code", "status", "code"))
-    return next((value for value in values if isinstance(value, int) and 400 <= value < 600), None)
+        raise translated(error, url) from None

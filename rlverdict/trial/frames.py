@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from rlverdict.trial import samples
 from rlverdict.trial.lazy import pl
@@ -18,7 +18,7 @@ _FIRST = ("step", "group", "prompt", "completion", "reward", "advantage")
 @dataclass(repr=False)
 class Frames:
     run: Run
-    texts: Callable[[], Sequence[Excerpt]] | None = None  # without it, a prompt and a completion are digests
+    texts: Callable[[], Sequence[Excerpt]]
 
     def __repr__(self) -> str:
         return "<a trial, with .metrics and .samples>"
@@ -41,14 +41,11 @@ class Frames:
         table = pl.concat([self.run.samples.at([]), *self.run.samples], how="diagonal")
         frame = table.lazy().with_columns(pl.col("step").replace(NO_STEP, None), reward=samples.total_reward(table))
         frame = frame.with_columns(group=pl.coalesce("group", "prompt"))
-        if read := self.texts:
-            schema = pl.Schema({"path": pl.String, "row": pl.Int64, "prompt": pl.String, "completion": pl.String})
+        schema = pl.Schema({"path": pl.String, "row": pl.Int64, "prompt": pl.String, "completion": pl.String})
 
-            def with_text() -> pl.DataFrame:
-                return pl.DataFrame([(e.path, e.row, e.prompt, e.completion) for e in read()], schema, orient="row")
+        def with_text() -> pl.DataFrame:
+            return pl.DataFrame([(e.path, e.row, e.prompt, e.completion) for e in self.texts()], schema, orient="row")
 
-            texts = pl.defer(with_text, schema=schema)
-            frame = frame.drop("prompt", "completion").join(
-                texts, on=["path", "row"], how="left", maintain_order="left"
-            )
+        texts = pl.defer(cache(with_text), schema=schema)
+        frame = frame.drop("prompt", "completion").join(texts, on=["path", "row"], how="left", maintain_order="left")
         return frame.select(*_FIRST, pl.exclude(*_FIRST))

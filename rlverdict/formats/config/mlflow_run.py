@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from rlverdict.formats import text
 from rlverdict.formats.config import yaml_settings
 from rlverdict.formats.config.printed import literal
@@ -16,11 +18,15 @@ _NUMBERED = {1: "RUNNING", 3: "FINISHED", 4: "FAILED", 5: "KILLED"}  # in the fi
 def read(blob: Blob, reading: Reading) -> None:
     source = text.decoded(text.whole(blob, limits.SETTINGS_BYTES))
     if name := blob.path.partition("/params/")[2]:
-        reading.add_settings(blob.path, "MLflow", {name.replace("/", "."): literal(source)})
+        reading.add_settings(blob.path, "MLflow", settings([(name, source)]))
     elif isinstance(meta := yaml_settings.loaded(source), dict):
         status = _NUMBERED.get(meta["status"]) if isinstance(meta.get("status"), int) else None
         if meta.get("lifecycle_stage") != "deleted":
             reading.scan.endings.append(ending(blob.path, "", status, meta.get("start_time")))
+
+
+def settings(parameters: Iterable[tuple[object, object]]) -> dict[str, object]:
+    return {str(name).replace("/", "."): literal(str(value)) for name, value in parameters}
 
 
 def ending(path: str, run: str, status: object, milliseconds: object) -> Ending:

@@ -12,7 +12,6 @@ from contextlib import closing, contextmanager
 
 from rlverdict.formats import text
 from rlverdict.formats.config import mlflow_run
-from rlverdict.formats.config.printed import literal
 from rlverdict.formats.metrics.rows import Rows, step_number
 from rlverdict.formats.reading import Reading
 from rlverdict.model import limits
@@ -73,9 +72,7 @@ def read(blob: Blob, reading: Reading) -> None:
             for place, (experiment, run, name, value, step, time, is_nan) in enumerate(
                 database.execute(_POINTS, [chosen])
             ):
-                rows = runs[f"{experiment}/{run}"]
-                rows.add(step_number(step), place, (str(name),), array("d", [math.nan if is_nan else _value(value)]))
-                rows.clock.saw(time / 1000)
+                add_point(runs[f"{experiment}/{run}"], place, str(name), math.nan if is_nan else value, step, time)
             columns = {row[1] for row in database.execute("PRAGMA table_info(runs)")}
             for experiment, run, status, began in (
                 list(database.execute(_RUNS, [chosen])) if {"status", "start_time"} <= columns else ()
@@ -85,9 +82,7 @@ def read(blob: Blob, reading: Reading) -> None:
                 params = (
                     database.execute("SELECT key, value FROM params WHERE run_uuid = ?", [run]) if has_params else ()
                 )
-                reading.add_settings(
-                    blob.path, "MLflow", {str(k).replace("/", "."): literal(str(v)) for k, v in params}
-                )
+                reading.add_settings(blob.path, "MLflow", mlflow_run.settings(params))
     finally:
         for run, rows in runs.items():
             file = rows.file(blob.path, has_lines=False)
@@ -95,6 +90,8 @@ def read(blob: Blob, reading: Reading) -> None:
             reading.scan.metric_files.append(file)
 
 
-def _value(stored: float) -> float:
+def add_point(rows: Rows, place: int, name: str, stored: float, step: object, milliseconds: float) -> None:
     """Infinity is stored as the largest number."""
-    return math.copysign(math.inf, stored) if abs(stored) >= sys.float_info.max else stored
+    value = math.copysign(math.inf, stored) if abs(stored) >= sys.float_info.max else stored
+    rows.add(step_number(step), place, (name,), array("d", [value]))
+    rows.clock.saw(milliseconds / 1000)

@@ -12,9 +12,9 @@ from rlverdict.trial.identity import started
 _FILES = 8  # of each kind
 
 
-def time_of(trial: Inputs, view: View) -> float | None:
+def time_of(trial: Inputs, home: str, view: View) -> float | None:
     """From its stored verdict if that is of these files, else from the start of a few of them."""
-    stored = stored_verdict(verdict_url(trial.url), view)
+    stored = stored_verdict(verdict_url(home), view)
     if stored and stored.trial_fingerprint == trial.fingerprint:
         return stored.trial.time
 

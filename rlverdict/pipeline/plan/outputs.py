@@ -8,7 +8,7 @@ import re
 from rlverdict.formats.registry import kind_within
 from rlverdict.model.errors import UsageError
 from rlverdict.pipeline.plan.request import Request
-from rlverdict.store import Entry, locations
+from rlverdict.store import Entry, addresses, locations
 from rlverdict.store.digest import slug
 from rlverdict.store.view import View
 
@@ -30,8 +30,16 @@ def out_folder(request: Request, folder: str) -> str:
         return request.out
     of_a_run = f"-{slug(request.run)}" if request.run else ""
     return locations.join(
-        folder, OUT_FOLDER if folder == request.trial else f"{OUT_FOLDER}/{locations.name(request.trial)}{of_a_run}"
+        home_of(folder),
+        OUT_FOLDER if folder == request.trial else f"{OUT_FOLDER}/{locations.name(request.trial)}{of_a_run}",
     )
+
+
+def home_of(url: str) -> str:
+    """The folder that holds a trial's or a root's outputs. For a tracker's, it is below the working directory."""
+    if not addresses.is_a_trackers(url):
+        return url
+    return locations.normal(f"rlverdict-out/{re.sub(':/*', '/', url)}")
 
 
 def is_default(out: str) -> bool:

@@ -24,7 +24,7 @@ from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.plan.stored import earlier_passing, stored_verdict
 from rlverdict.pipeline.plan.version import code_digest
 from rlverdict.rules.catalogue import catalogue
-from rlverdict.store import locations
+from rlverdict.store import addresses, locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
 from rlverdict.trial.run import SAMPLE_KINDS
@@ -65,7 +65,20 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def subject(self) -> Trial:
-        return trial_named(self.trial.url, self.trial.modified)
+        trial = trial_named(self.trial.url, self.trial.modified)
+        if addresses.is_a_trackers(trial.url):  # its address has only its id
+            return trial.model_copy(update={"name": self.trial.paths[0].rpartition(".")[0]})
+        return trial
+
+    @property
+    def home(self) -> str | None:
+        return _home(self.trial.url, self.out)
+
+
+def _home(trial: str, out: str) -> str | None:
+    """The folder that stands for a trial among the outputs of its experiment: itself, or its like under an `--out`."""
+    home = locations.parent(out)
+    return home if home and outputs.is_default(out) and locations.name(home) == locations.name(trial) else None
 
 
 def trial_named(url: str, modified: float | None = None) -> Trial:
@@ -102,11 +115,12 @@ def make_plan(request: Request, view: View | None = None, with_baselines: bool =
     base = pin_base(_confine("base model", base_url, root), view) if base_url and trial.of("checkpoints") else None
     urls = list(request.baselines) or _kept_baselines(request, out, asked, view)
     answers = requests.answered_by(asked, tuple(urls))
-    time = time_of(trial, view) if follows_earlier_trials(policy.baseline) else trial.modified
+    home = _home(trial.url, out) or outputs.home_of(trial.url)
+    time = time_of(trial, home, view) if follows_earlier_trials(policy.baseline) else trial.modified
     origin: Literal["argument", "policy"] = "argument" if urls else "policy"
     for reference in policy.baseline if with_baselines and not urls else ():
         if reference in (LATEST_PASSING, RECENT_PASSING):
-            urls += _earlier(reference, earlier_passing(trial.url, time, view), policy)
+            urls += _earlier(reference, earlier_passing(trial.url, home, time, view), policy)
         elif (url := locations.resolve(policy_folder, reference)) != trial.url:  # the baseline has no baseline
             urls.append(_confine(f"baseline in {policy_url},", url, root))
     baselines = tuple(

@@ -6,7 +6,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rlverdict.store import locations
+from rlverdict.store import addresses, locations
+from rlverdict.store.retry import retrying
 
 Location = str | os.PathLike[str]
 
@@ -36,5 +37,18 @@ class Request:
             return None if location is None else locations.normal(location)
 
         given = [baseline] if isinstance(baseline, str | os.PathLike) else baseline or []
-        baselines = tuple(dict.fromkeys(map(locations.normal, given)))
-        return cls(locations.normal(trial), baselines, normal(policy), normal(out), normal(root), keep_baselines, run)
+        baselines = tuple(dict.fromkeys(_of_one_run(url) for url in map(locations.normal, given)))
+        url = locations.normal(trial)
+        if run and locations.scheme(url) in ("http", "https") and not url.endswith(".db"):
+            url = f"mlflow+{url}"
+        if addresses.is_a_trackers(url):
+            url, run = _of_one_run(url, run), None
+        return cls(url, baselines, normal(policy), normal(out), normal(root), keep_baselines, run)
+
+
+def _of_one_run(url: str, wanted: str | None = None) -> str:
+    if not addresses.is_a_trackers(url):
+        return url
+    from rlverdict.store.trackers.store import address_of
+
+    return retrying(address_of, url, wanted)

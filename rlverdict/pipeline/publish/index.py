@@ -33,14 +33,15 @@ def url_of(root: str) -> str:
 
 def root_of(plan: Plan) -> str | None:
     """The root that was given, else the nearest folder above the trial that has an index."""
-    if plan.out != locations.join(plan.trial.url, OUT_FOLDER):
+    if (folder := plan.home) is None:
         return None
-    folder: str | None = plan.trial.url
-    for _ in range(0 if plan.request.root else _LEVELS):
+    if folder == plan.trial.url and plan.request.root:
+        return plan.request.root
+    for _ in range(_LEVELS):
         with suppress(StoreError):
             if (folder := folder and locations.parent(folder)) and store_for(folder).stat(url_of(folder)):
                 return folder
-    return plan.request.root
+    return None
 
 
 def way_back(root: str | None, trial: str) -> str | None:

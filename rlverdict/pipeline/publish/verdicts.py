@@ -40,8 +40,8 @@ def publish(plan: Plan, conclusion: Conclusion, with_index: bool = True) -> bool
 
     Returns False for a live verdict of inputs that have a final one, which is then left alone.
     """
-    verdict, root = conclusion.verdict, index.root_of(plan)
-    report = html.report(verdict, conclusion.figures, index.way_back(root, plan.trial.url))
+    verdict, root, home = conclusion.verdict, index.root_of(plan), plan.home or ""
+    report = html.report(verdict, conclusion.figures, index.way_back(root, home))
     content = verdict.model_dump_json(indent=2) + "\n"
     if verdict.live:
         files = {LIVE: content, "report.html": report}
@@ -49,7 +49,7 @@ def publish(plan: Plan, conclusion: Conclusion, with_index: bool = True) -> bool
         files = {"report.html": report, "junit.xml": junit.render(verdict), "verdict.json": content}
     is_written = despite_conflicts(lambda: _replace(plan, conclusion, files))
     if is_written and with_index:
-        index.update(root, plan.trial.url, verdict)
+        index.update(root, home, verdict)
     if is_written:
         webhook.post(verdict, plan.out, plan.request.root)
     return is_written
