@@ -16,6 +16,7 @@ STEPS, STEP_SECONDS = 2000, 0.02
 def main(scratch):
     guard, waited = _Guard(scratch / "trial", True, None), 0.0
     control, began = SimpleNamespace(), time.process_time()
+    guard.on_train_begin(None, SimpleNamespace(is_world_process_zero=True), control)
     for row in rows("trl", 1, STEPS, lively):
         time.sleep(STEP_SECONDS)
         state, before = SimpleNamespace(is_world_process_zero=True, global_step=row["step"]), time.perf_counter()

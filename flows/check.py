@@ -9,12 +9,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
-from prefect import State, Task, flow, get_client, get_run_logger
+import msgspec
+from prefect import State, Task, flow
 from prefect.futures import PrefectFuture
 from prefect.runtime import deployment, flow_run
 
-from rlverdict.client import links, requests
-from rlverdict.flows import ending, form, logs, runner
+from rlverdict.client import requests
+from rlverdict.flows import ending, form, logs, runner, showing
 from rlverdict.flows.tally import tallied
 from rlverdict.model.errors import RlverdictError, StoreError, UsageError
 from rlverdict.model.verdict import Verdict
@@ -25,7 +26,7 @@ from rlverdict.pipeline.plan.plan import Plan, trial_named
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
 from rlverdict.rules.result import CheckResult
-from rlverdict.store import locations, store_for
+from rlverdict.store import locations
 from rlverdict.tasks.cache import Judged, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
@@ -35,8 +36,6 @@ from rlverdict.trial.scan import Scan
 __all__ = ["check_trial"]
 
 T = TypeVar("T")
-_STATES = {"pass": "Passed", "fail": "Rejected", "inconclusive": "Inconclusive"}
-_OWN_TAGS = ("experiment:", "trial:", "name:", "verdict:")
 logs.quieten()
 
 
@@ -65,53 +64,44 @@ def check_trial(
 
     Args:
         trial: The trial's folder: experiment/trial as the run list shows it, or a whole path or URL.
-        baseline: A run to compare with, named in the same way; or several. Leave it empty for the policy's.
-        policy: A policy file. Leave it empty for the rlverdict.toml in the trial or its parent.
+        baseline: A run to compare with, named in the same way; or several. Empty means the one
+            that was last given if keep_baselines is on, and else the policy's.
+        policy: A policy file, from the root or in full. Empty means the rlverdict.toml in the trial or its parent.
         out: Where the verdict and the report go. Leave it empty for the trial's own rlverdict folder.
         root: Where the trials are. A trial or baseline outside it is refused.
         keep_baselines: Without a baseline, take the one that this trial was last asked to be compared with.
         run: If the trial is a tracker's project or an MLflow database, the name or id of one of its runs.
     """
-    # Retry and "Copy to new run" bring the tags of the run before.
-    tags = [tag for tag in flow_run.tags if not tag.startswith(_OWN_TAGS)]
+    subject = None
     try:
         request = form.request_of(trial, baseline, policy, out, root, keep_baselines, run or None)
-        subject = trial_named(request.trial)
-        tags += [
-            f"experiment:{subject.experiment}",
-            f"trial:{subject.name}",
-            f"name:{subject.experiment}/{subject.name}",
-        ]
-        _tag(tags)
-        _record(request)
+        showing.tag(subject := trial_named(request.trial))
         verdict = sequence.check(request, steps := _Tasks())
     except RlverdictError as error:
-        _tag(tags)
+        showing.tag(subject)
         if isinstance(error, sequence.UnpublishedError):
             logs.tell(error.verdict, "not stored")
         return ending.without_result(error)
-    _tag([*tags, f"verdict:{verdict.status}"])
-    report = locations.join(steps.out, "report.html")
-    logs.tell(verdict, links.address(report, request.root) or report)
-    if caveat := store_for(report).caveat(report):
-        get_run_logger().warning("%s", caveat)
-    if verdict.status == "inconclusive":
-        return ending.undecided(_STATES[verdict.status], verdict.headline, verdict)
-    return ending.concluded(_STATES[verdict.status], verdict.headline, verdict, failed=verdict.status == "fail")
+    return showing.end_with(verdict, steps.out, request.root)
+
+
+def run_of(request: Request) -> State[Any]:
+    arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
+    return check_trial(request.trial, *arguments, run=request.run, return_state=True)
 
 
 def verdict_of(request: Request) -> Verdict:
     """Run the flow. Raises only if there is no verdict."""
-    arguments = (list(request.baselines) or None, request.policy, request.out, request.root, request.keep_baselines)
-    return ending.result_of(check_trial(request.trial, *arguments, run=request.run, return_state=True), Verdict)
+    return ending.result_of(run_of(request), Verdict)
 
 
-def _record(request: Request) -> None:
+def _record(request: Request) -> str | None:
     """An event that did not come through `notify` has left no request in the store, and this run may be stopped."""
     if deployment.id and request.root and not request.out:
         with suppress(StoreError):  # the check itself will say so
             asked = flow_run.scheduled_start_time
-            requests.record_within(request.root, request.trial, list(request.baselines), asked, flow_run.id)
+            return requests.record_within(request.root, request.trial, list(request.baselines), asked, flow_run.id)
+    return None
 
 
 class _Tasks(sequence.Steps):
@@ -120,8 +110,19 @@ class _Tasks(sequence.Steps):
     out = ""
 
     def plan(self, request: Request) -> Plan:
-        plan: Plan = tallied(pin_inputs)(request)
-        self.out = plan.out
+        try:
+            plan: Plan = tallied(pin_inputs)(request)
+        except StoreError:
+            _record(request)
+            raise
+        # Only now, since a run that is refused must change nothing.
+        recorded = _record(request)
+        if recorded and request.baselines:  # it replaces any request for other baselines
+            plan = tallied(pin_inputs)(request)
+        elif recorded:
+            plan = msgspec.structs.replace(plan, answers=(*plan.answers, recorded))
+        self.out, self.shared = plan.out, {}
+        logs.tell_what_is_used(plan)
         return plan
 
     def scan(self, units: Sequence[Unit]) -> Iterator[Scan | BaseException]:
@@ -139,7 +140,8 @@ class _Tasks(sequence.Steps):
 
     def publish(self, plan: Plan, conclusion: Conclusion) -> None:
         tallied(publish_verdict)(plan, conclusion)
-        tallied(announce)(plan, conclusion)
+        showing.tag(conclusion.verdict.trial, conclusion.verdict.status)
+        tallied(announce)(conclusion, plan.out, plan.request.root)
 
 
 def _results(
@@ -165,8 +167,3 @@ def _result(future: PrefectFuture[Any]) -> Any:
         return future.result(raise_on_failure=False)
     except Exception as error:  # the worker died
         return error
-
-
-def _tag(tags: list[str]) -> None:
-    with get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, tags=list(dict.fromkeys(tags)))

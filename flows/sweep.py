@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from prefect import State, flow, tags
 from prefect.runtime import flow_run
 
-from rlverdict.flows import ending, form
-from rlverdict.flows.check import verdict_of
+from rlverdict.client import links
+from rlverdict.flows import ending, form, logs
+from rlverdict.flows.check import run_of
+from rlverdict.flows.stored import show_stored
 from rlverdict.flows.tally import tallied
 from rlverdict.model.errors import RlverdictError
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.service import CONCURRENCY, QUIET_SECONDS, SERVED_BY, sweep
-from rlverdict.store import locations
 from rlverdict.tasks.fetch import survey
 from rlverdict.tasks.pruning import prune
-from rlverdict.tasks.publish import announce_the_rest, publish_sweep
+from rlverdict.tasks.publish import publish_sweep
 
 __all__ = ["sweep_store"]
 
@@ -34,7 +36,7 @@ def sweep_store(
     """Check each finished trial that has no current verdict, each in a flow run of its own.
 
     Args:
-        root: The folder or URL under which the trials are, at any depth.
+        root: The folder or URL under which the trials are, at any depth. Under `serve`, an experiment's name will do.
         policy: A policy file for all of them. Leave it empty for each trial's own rlverdict.toml.
         quiet_seconds: A trial without _SUCCESS counts as finished once nothing in it has changed for so long.
         concurrency: How many trials are checked at once.
@@ -42,17 +44,27 @@ def sweep_store(
     """
     inherited = [tag for tag in flow_run.tags if tag.startswith(SERVED_BY)]
 
+    runs: dict[str, State[Any]] = {}
+
     def check(request: Request) -> Verdict:
         with tags(*inherited):
-            return verdict_of(request)
+            runs[sweep.path_of(request)] = state = run_of(request)
+        return ending.result_of(state, Verdict)
+
+    def show(request: Request) -> None:
+        name = "/".join(request.trial.split("/")[-2:])
+        with tags(*inherited):
+            runs[sweep.path_of(request)] = show_stored(name, sweep.out_of(request), request.root, return_state=True)
 
     try:
-        policy, out = form.optional("policy", policy), form.optional("out", out)
-        found = tallied(survey)(locations.normal(root.strip()), policy, quiet_seconds, out)
+        policy, out = (form.optional(*field, links.served_root()) for field in (("policy", policy), ("out", out)))
+        root, within = form.roots(root)
+        found = tallied(survey)(root, policy, quiet_seconds, out, within)
         table = sweep.check_all(found, check, max(1, concurrency))
         tallied(publish_sweep)(table)
-        if any(each.unannounced for each in found.candidates):
-            tallied(announce_the_rest)(found)
+        with ThreadPoolExecutor(max(1, concurrency)) as pool:
+            list(pool.map(show, (each.request for each in found.candidates if each.is_unannounced)))
+        logs.tell_of_a_sweep(table, runs)
         prune()
     except RlverdictError as error:
         return ending.without_result(error)

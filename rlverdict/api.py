@@ -13,6 +13,7 @@ from rlverdict.pipeline.plan.plan import make_plan
 from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.plan.request import Location, Request
 from rlverdict.pipeline.read import all_text
+from rlverdict.service.finished import has_ended_in_its_tracker
 from rlverdict.store.retry import retrying, until_stable
 from rlverdict.trial.frames import Frames
 from rlverdict.trial.run import Run
@@ -38,7 +39,7 @@ def check(
     StoreError if the store cannot be read or written.
     """
     request = Request.of(trial, baseline, policy, out, run=run)
-    if not live:
+    if not live or has_ended_in_its_tracker(request.trial):
         return direct.check(request, write=out is not None)
     running = LiveCheck(request)
     verdict = until_stable(lambda: retrying(running.poll))

@@ -25,5 +25,5 @@ def scan(unit: Unit) -> Scan:
 
 
 @task(name="survey", task_run_name="find trials", persist_result=False, **on_storage_errors())
-def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None) -> sweep.Survey:
-    return sweep.survey(root, policy, quiet_seconds, out)
+def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None, within: str) -> sweep.Survey:
+    return sweep.survey(root, policy, quiet_seconds, out, within)

@@ -21,7 +21,6 @@ from rlverdict.pipeline.publish import announcing, dump, index
 from rlverdict.pipeline.publish import verdicts as publish
 from rlverdict.report import markdown
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.service import sweep
 from rlverdict.store import locations
 from rlverdict.store.digest import slug
 from rlverdict.tasks.retries import on_storage_errors
@@ -40,22 +39,17 @@ def publish_verdict(plan: Plan, conclusion: Conclusion) -> None:
 
 
 @task(name="announce", task_run_name="announce verdict", persist_result=False, retries=2, retry_delay_seconds=1)
-def announce(plan: Plan, conclusion: Conclusion) -> None:
-    verdict, report = conclusion.verdict, locations.join(plan.out, "report.html")
-    content = markdown.artifact(verdict, conclusion.figures, report, links.address(report, plan.request.root))
+def announce(conclusion: Conclusion, out: str, root: str | None) -> None:
+    verdict, report = conclusion.verdict, locations.join(out, "report.html")
+    content = markdown.artifact(verdict, conclusion.exhibits, report, announcing.link_of(verdict, out, root))
     create_markdown_artifact(content, key=f"verdict-{slug(verdict.trial.url)}")
-    event = announcing.of_verdict(verdict, plan.out, plan.request.root)
+    event = announcing.of_verdict(verdict, out, root)
     emit_event(event.name, resource_of(event.trial), id=uuid.UUID(event.id), payload=dict(event.payload))
     try:
         delivery.confirm(_api(), [event])
-        announcing.remember(plan.out, [event])
+        announcing.remember(out, [event])
     except RlverdictError as error:
         get_run_logger().warning("%s The next sweep will announce the verdict again.", printable(str(error)))
-
-
-@task(name="announce-the-rest", task_run_name="announce stored verdicts", persist_result=False, **on_storage_errors())
-def announce_the_rest(found: sweep.Survey) -> None:
-    sweep.announce_the_rest(found, _api())
 
 
 def _api() -> str:
@@ -67,4 +61,4 @@ def _api() -> str:
 def publish_sweep(table: SweepTable) -> None:
     index.publish(table)
     content = markdown.sweep_artifact(table, partial(links.address, root=table.root))
-    create_markdown_artifact(content, key=f"sweep-{slug(table.root)}")
+    create_markdown_artifact(content, key=f"sweep-{slug(locations.join(table.root, table.within).rstrip('/'))}")

@@ -104,8 +104,10 @@ def webhook():
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
+            content, has_moved = self.rfile.read(int(self.headers["Content-Length"])), self.path.endswith("/moved")
+            posts.extend([] if has_moved else [json.loads(content)])
+            self.send_response(301 if has_moved else 204)
+            self.send_header("Location", "/hook")
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:

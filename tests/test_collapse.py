@@ -266,3 +266,10 @@ def test_hydras_earlier_launch_is_superseded_only_if_it_broke_off(trial, first_w
     jsonl(trial / "outputs/2026-01-02/10-00-00/metrics.jsonl", rows("verl", 1, first_went_to, after(5, reward=0.0)))
     jsonl(trial / "outputs/2026-01-02/11-00-00/metrics.jsonl", rows("verl", 1, 60, job=1))
     assert check(trial).status == status
+
+
+def test_a_lull_does_not_move_the_onset(trial):
+    def entropy(step):
+        return {"entropy": near(6.0, step)} if 150 <= step < 230 or step >= 250 else {}
+
+    assert brief(verdict_of(trial, entropy)) == [("health.divergence", 150)]

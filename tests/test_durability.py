@@ -130,7 +130,9 @@ def test_a_sweep_announces_a_verdict_that_no_server_heard_of_and_prunes_the_cach
         os.utime(path, (0, 0))
     assert cli("sweep", tmp_path / "root").returncode == 1
     events = prefect.post("/events/filter", {"filter": {"event": {"name": ["rlverdict.verdict.fail"]}}})["events"]
-    assert str(trial) in [event["payload"]["trial"] for event in events] and not prefect.runs(name)
+    assert str(trial) in [event["payload"]["trial"] for event in events]
+    (run,) = prefect.runs(name)
+    assert run["state_name"] == "Rejected" and "verdict:fail" in run["tags"] and prefect.artifacts(run)
     assert (trial / "rlverdict/announced.json").exists() and [path.exists() for path in cache] == [True, False, True]
 
 

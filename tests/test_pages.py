@@ -55,22 +55,16 @@ def boxes(locator):
     return [(box["x"], box["x"] + box["width"]) for box in (each.bounding_box() for each in locator.all())]
 
 
-def test_a_finding_leads_to_its_plot_whose_values_can_be_read(visit):
+def test_a_finding_leads_to_its_plot_and_its_values(visit):
     page = visit("many/off")
     page.locator("header .to-plot").click()
     figure = page.locator("figure:target")
-    assert figure.locator(".mark").text_content() == "step 2: 2.5, baseline 2"
-    figure.locator(".readings rect").last.hover()
-    assert figure.locator(".readings text:visible").all_text_contents() == ["step 3: 3, baseline 3"]
+    assert figure.locator("output").inner_text() == "step 2: 2.5, baseline 2" and figure.locator("svg").is_visible()
 
 
-def test_every_failing_metric_is_marked_and_every_metric_can_be_found(visit):
+def test_every_failing_metric_is_marked_and_its_difference_fits(visit):
     page = visit("many/off")
     assert page.locator("figcaption .error").count() == 70
-    page.click("#finder summary")
-    assert "all 231 by name, 31 of them without a plot" in page.inner_text("#finder summary")
-    page.locator("#finder").get_by_role("link", name="m69", exact=True).click()
-    assert page.locator("figure:target").is_visible() and "m69" in page.inner_text("figure:target figcaption")
     page.get_by_text("Largest difference").click()
     [(left, right)] = boxes(page.locator("details:has(.labelled)"))
     assert all(

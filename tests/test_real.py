@@ -175,6 +175,12 @@ def test_under_guard_a_dead_run_stops_with_a_save_and_a_sound_one_finishes(tmp_p
             assert (verdict["status"], save.name == "checkpoint-60") == (status, name == "alive"), verdict["headline"]
 
 
+def test_guard_keeps_the_last_good_save_and_lets_the_next_job_run(tmp_path):
+    spoiled, resumed, rerun = json.loads((written_by("guarded_again.py", tmp_path) / "jobs.txt").read_text())
+    assert spoiled[0] < 100 and spoiled[1:] == ["fail", "checkpoint-50"]
+    assert (resumed, rerun) == ([100, "pass", "checkpoint-100"], [40, "pass", "checkpoint-40"])
+
+
 def test_one_run_of_a_database_is_named(tracked, tmp_path):
     command = ("check", tracked / "team/mlflow.db", "--direct", "--out", tmp_path)
     refused = cli(*command)

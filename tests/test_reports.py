@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 import rlverdict
 from rlverdict.model.timeline import timeline
 from rlverdict.report import markdown
+from rlverdict.report.exhibits import Exhibits
 from rlverdict.report.schemas import schema
 from rlverdict.rules.catalogue import catalogue
-from rlverdict.rules.figures import Figures
 from tests.builders import batch, check, cli, curves, saved, write
 from tests.services import REPOSITORY
 from tests.simulator import Run
@@ -67,9 +67,9 @@ def test_the_report_opens_offline_in_a_browser(browser, trial, baseline, scheme)
     verdict = published(trial, baseline)
     page = opened(browser, trial / "rlverdict/report.html", color_scheme=scheme, viewport={"width": 400, "height": 800})
     assert "FAIL" in page.inner_text("h1") and page.inner_text(".headline") == verdict.headline
-    assert "train/loss" in page.inner_text("figure") and "step 4" in page.text_content("figure svg")
+    assert "train/loss" in page.inner_text("figure") and "step 4" in page.inner_text("figure output")
     assert page.locator(".grid i.bad").get_attribute("title") == "rollout 3: fault"
-    assert page.locator("figure").count() == 6
+    assert page.locator("figure").count() == 8
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
@@ -78,11 +78,11 @@ def test_users_text_stays_text_everywhere(browser, tmp_path):
     verdict = published(trial, policy=f'[[waivers]]\nrule = "metrics.mismatch"\nreason = {json.dumps(NASTY)}')
     page = opened(browser, trial / "rlverdict/report.html")
     assert SHOWN in page.inner_text(".headline") and "<b>exp/[red]`t`" in page.inner_text("h1")
-    assert page.locator("think, script, img").count() == 0
+    assert page.locator("main think, main script, img").count() == 0
 
     assert SHOWN in ElementTree.parse(trial / "rlverdict/junit.xml").find(".//failure").get("message")
 
-    page.set_content(MarkdownIt("commonmark").enable("table").render(markdown.artifact(verdict, Figures(), "<r>")))
+    page.set_content(MarkdownIt("commonmark").enable("table").render(markdown.artifact(verdict, Exhibits(), "<r>")))
     assert SHOWN in page.locator("td").nth(2).inner_text() and page.locator("think, script, img, a, b, em").count() == 0
 
     output = cli("check", trial, "--direct").stdout

@@ -17,7 +17,7 @@ import rlverdict
 from rlverdict.formats.samples import pickle_walk
 from rlverdict.formats.samples.inert_pickle import Document
 from rlverdict.report import markdown
-from rlverdict.rules.figures import Figures
+from rlverdict.report.exhibits import Exhibits
 from rlverdict.trial import sample_store
 from tests import rollouts
 from tests.builders import batch, brief, check, cli, curves, jsonl, rules, saved, write
@@ -131,7 +131,7 @@ def test_text_stays_text_and_can_be_kept_out_of_every_output(trial, quote):
 
 def test_prefects_artifact_shows_a_quote_as_code(trial):
     rollouts.verl(trial, simulate(since(AT, text=lambda a: f"{a.index} ``{HOSTILE}\n" * 9, right=0.0)))
-    quoted = [line for line in markdown.artifact(check(trial), Figures(), "").splitlines() if "ZEBRA" in line]
+    quoted = [line for line in markdown.artifact(check(trial), Exhibits(), "").splitlines() if "ZEBRA" in line]
     assert len(quoted) == 3 and all(line.startswith("> ``` Sample") and line.endswith(" ```") for line in quoted)
 
 

@@ -20,6 +20,7 @@ RUNS = {
     "sound": ("FINISHED", SOUND),
     "collapsed": ("FINISHED", COLLAPSED),
     "killed": ("KILLED", SOUND[:30]),
+    "running": ("RUNNING", SOUND),
     # Longer than a page, with one value that a sample would miss.
     "long": ("FINISHED", [{"step": step, "loss": math.nan if step == 25_501 else 1.0} for step in range(1, 26_001)]),
 }
@@ -99,6 +100,8 @@ def test_a_run_by_name_a_baseline_and_what_is_refused(mlflow, tmp_path):
     baseline = ("--baseline", f"mlflow://team/{ids['sound']}")
     done = command(tmp_path, "check", url, "--run", "collapsed", *baseline, MLFLOW_TRACKING_URI=url)
     assert done.returncode == 1 and "metrics.mismatch" in done.stdout and "rlverdict-out" in done.stdout
+    live = (command(tmp_path, "check", url, "--run", name, "--live", "--direct") for name in ("running", "killed"))
+    assert [each.returncode for each in live] == [0, 1]
     several = command(tmp_path, "check", f"{url}/#/experiments/1", "--direct")
     assert several.returncode == 2 and f"killed ({ids['killed']})" in several.stderr
     assert "does not exist" in command(tmp_path, "check", f"{url}/#/experiments/1/runs/{RUN}", "--direct").stderr
@@ -111,8 +114,8 @@ def test_a_run_by_name_a_baseline_and_what_is_refused(mlflow, tmp_path):
 def test_a_sweep_of_an_experiment(mlflow, tmp_path):
     sweep = ("sweep", "mlflow://team", "--direct", "--json", "--out", tmp_path / "out")
     first, second = (json.loads(command(tmp_path, *sweep, MLFLOW_TRACKING_URI=mlflow[0]).stdout) for _ in range(2))
-    expected = {"sound": "pass", "collapsed": "fail", "killed": "fail", "long": "fail"}
-    assert {each["run_name"]: each["status"] for each in first["trials"]} == expected
+    expected = {"sound": "pass", "collapsed": "fail", "killed": "fail", "running": "running", "long": "fail"}
+    assert {each.get("run_name", "running"): each["status"] for each in first["trials"]} == expected
     assert not any(each["checked"] for each in second["trials"])
     assert f"../{mlflow[1]['sound']}/rlverdict/report.html" in (tmp_path / "out/rlverdict/index.html").read_text()
 

@@ -60,6 +60,23 @@ def test_a_rule_from_a_file(trial):
     assert "cannot be loaded" in cli("check", trial, "--direct", "--plugin", write(trial / "none.py", "")).stderr
 
 
+def test_a_plug_in_cannot_exit_or_print_for_the_command(trial):
+    rules = "def loud(trial):\n print('hello')\n yield Finding.of('Wrong.')\ndef rude(trial):\n yield sys.exit()\n"
+    checks = "ONE, TWO = check_of('one', rude), check_of('two', loud)"
+    plugin = write(trial.parent / "own.py", f"import sys\nfrom rlverdict.plugin import *\n{rules}{checks}")
+    done = cli("check", dump(trial), "--direct", "--json", "--plugin", plugin)
+    assert {each["rule"] for each in json.loads(done.stdout)["findings"]} == {"two.loud", "input.check-crashed"}
+    assert cli("check", trial, "--direct", "--plugin", write(plugin, "raise SystemExit")).returncode == 2
+
+
+def test_an_evaluation_that_turns_nan_in_the_trainings_rows_is_no_padding(trial):
+    jsonl(trial / "metrics.jsonl", rows("trl", 1, 60, lambda step: {"eval/acc": 0.9 if step <= 30 else math.nan}))
+    assert brief(check(trial)) == [("metrics.nonfinite", 31)]
+    assert check(trial, policy='[metrics.bounds."eval/acc"]\nmin = 0.5\nover = "last"').status == "fail"
+    jsonl(trial / "metrics.jsonl", rows("trl", 1, 65, lambda step: {"eval/acc": math.nan if step % 10 else 0.9}))
+    assert check(trial).findings == []
+
+
 def test_a_trial_as_frames(trial):
     jsonl(dump(trial) / "metrics.jsonl", rows("trl", 1, 20) + rows("trl", 5, 12, job=1))
     loaded = rlverdict.load(trial)
@@ -103,6 +120,7 @@ def test_a_fail_is_posted_once_even_after_the_hook_was_down(trial, tmp_path, web
     sweep = ("sweep", tmp_path, "--direct", "--quiet-period", 0)
     down = cli(*sweep, "--webhook", f"http://127.0.0.1:{services.free_port()}/made-up-key")
     assert down.returncode == 1 and "tried again" in down.stderr and "made-up-key" not in down.stderr
+    assert "(301)" in cli(*sweep, "--webhook", f"{webhook[0]}/moved").stderr
     for _ in range(2):
         cli(*sweep, env=os.environ | {"RLVERDICT_WEBHOOK": webhook[0]})
     cli("check", trial, "--direct", "--webhook", webhook[0])

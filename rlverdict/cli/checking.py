@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 
 from rlverdict.cli.meter import meter
@@ -36,12 +36,20 @@ def checker(without_prefect: bool) -> Iterator[Callable[[Request], Verdict]]:
         yield verdict_of
 
 
+@contextmanager
+def working() -> Iterator[None]:
+    """What a plug-in prints must not get into the verdict's JSON."""
+    with meter(), redirect_stdout(sys.stderr):
+        yield
+
+
 def check(request: Request, form: str, without_prefect: bool) -> int:
-    if not without_prefect:
-        refuse_early(request)
     try:
-        with meter(), checker(without_prefect) as run:
-            verdict = run(request)
+        with working():
+            if not without_prefect:
+                refuse_early(request)
+            with checker(without_prefect) as run:
+                verdict = run(request)
     except UnpublishedError as error:
         print_verdict(request, error.verdict, form, is_stored=False)
         raise
@@ -102,7 +110,7 @@ def sweep(
     from rlverdict.service import sweep as sweeping
 
     root, policy, out = locations.normal(root), policy and locations.normal(policy), out and locations.normal(out)
-    with meter():
+    with working():
         if without_prefect:
             table = sweeping.direct(root, policy, quiet_seconds, concurrency, out)
         else:

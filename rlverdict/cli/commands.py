@@ -35,6 +35,7 @@ PolicyFile = Annotated[
 ]
 Baselines = Annotated[list[str] | None, typer.Option(metavar="URL", help="A run to compare with. May be repeated.")]
 Out = Annotated[str | None, typer.Option(metavar="URL", help="Default: TRIAL/rlverdict.")]
+Run = Annotated[str | None, typer.Option(metavar="NAME", help="One run of a tracker's project, server or database.")]
 Direct = Annotated[bool, typer.Option("--direct", help="Run in this process, without Prefect.")]
 Quiet = Annotated[
     float, typer.Option(min=0, metavar="SECONDS", help="A trial without _SUCCESS is finished after this long.")
@@ -100,18 +101,17 @@ def check(
     direct: Direct = False,
     live: Annotated[bool, typer.Option("--live", help="The job is still running: judge what has settled.")] = False,
     form: Annotated[Format, typer.Option("--format", help="How to print the verdict.")] = Format.TEXT,
-    run: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One run of a tracker's project, server or database.")
-    ] = None,
+    run: Run = None,
     webhook: Webhook = None,
     plugin: Plugins = None,
 ) -> None:
     """Check a trial and publish its verdict."""
     from rlverdict.cli import checking
     from rlverdict.pipeline.plan.request import Request
+    from rlverdict.service.finished import has_ended_in_its_tracker
 
     request, printed = Request.of(trial, baseline, policy, out, run=run), Format.JSON if json else form
-    if live:
+    if live and not has_ended_in_its_tracker(request.trial):
         from rlverdict.cli.watching import check_live
 
         raise typer.Exit(check_live(request, printed, direct))
@@ -141,6 +141,7 @@ def watch(
     ] = False,
     quiet_period: Quiet = QUIET_SECONDS,
     direct: Direct = False,
+    run: Run = None,
     webhook: Webhook = None,
     plugin: Plugins = None,
 ) -> None:
@@ -148,7 +149,7 @@ def watch(
     from rlverdict.cli import watching
     from rlverdict.pipeline.plan.request import Request
 
-    request = Request.of(trial, baseline, policy, out)
+    request = Request.of(trial, baseline, policy, out, run=run)
     raise typer.Exit(watching.watch(request, interval, quiet_period, on_fail, direct, resumed))
 
 

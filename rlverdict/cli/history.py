@@ -26,7 +26,7 @@ def history(location: str, as_json: bool) -> None:
         raise UsageError(f"The experiment {experiment} does not exist, or is not a folder.")
     names = [name for name in retrying(store.folders, experiment) if name != OUT_FOLDER]
     verdicts = retrying(_stored, experiment, names, "verdict.json")
-    verdicts |= retrying(_stored, experiment, [name for name in names if name not in verdicts], LIVE)
+    verdicts |= retrying(_stored, experiment, names, LIVE)  # of a later job, since a final check removes it
     if not verdicts:
         raise UsageError(
             f"No folder directly in {experiment} has a verdict. Name an experiment, after `rlverdict sweep`."

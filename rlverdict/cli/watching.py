@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import lru_cache
 
 from rlverdict.cli import checking
-from rlverdict.cli.meter import meter
 from rlverdict.client import server
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
@@ -23,7 +22,7 @@ from rlverdict.store.retry import retrying, until_stable
 
 def check_live(request: Request, form: str, without_prefect: bool) -> int:
     trial = LiveCheck(request)
-    with meter():
+    with checking.working():
         verdict = until_stable(lambda: retrying(trial.poll))
     try:
         retrying(trial.share, None if without_prefect else server.configured_api())

@@ -28,20 +28,23 @@ class StoredRequest(NamedTuple):
     baselines: tuple[str, ...]
 
 
-def record(trial: str, baselines: Sequence[str], asked: datetime, identity: str) -> None:
-    """Only in a folder that exists: a mistyped trial must not come into being."""
+def record(trial: str, baselines: Sequence[str], asked: datetime, identity: str) -> str | None:
+    """Only in a folder that exists: a mistyped trial must not come into being. Returns where."""
     if (store := store_for(trial)).is_folder(trial):
         path = f"{locations.OUT_FOLDER}/requests/{asked.astimezone(UTC):%Y%m%dT%H%M%S%f}-{identity}.json"
         store.write(locations.join(trial, path), msgspec.json.encode(_Content(list(baselines))))
+        return locations.join(trial, path)
+    return None
 
 
-def record_within(root: str, trial: object, baseline: object, asked: datetime, identity: str) -> None:
+def record_within(root: str, trial: object, baseline: object, asked: datetime, identity: str) -> str | None:
     """Of an event or a flow run, which may name anything. What the flow will refuse is not stored."""
     given = [trial, *(baseline if isinstance(baseline, list) else [baseline] if baseline else [])]
     with suppress(UsageError):
         urls = [locations.normal(each) for each in given if isinstance(each, str)]
         if len(urls) == len(given) and all(locations.is_inside(url, root) for url in urls):
-            record(urls[0], urls[1:], asked, identity)
+            return record(urls[0], urls[1:], asked, identity)
+    return None
 
 
 def unanswered(trial: str, paths: Iterable[str], view: View) -> list[StoredRequest]:

@@ -21,6 +21,7 @@ _decode = msgspec.json.Decoder().decode
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\Z)', re.DOTALL)
 _DEPTHS = bytes(1 if byte in b"[{" else 255 for byte in range(256))
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
+_NEITHER_BRACE_NOR_BREAK = bytes(byte for byte in range(256) if byte not in b"{\n")
 _UNFINISHED_TOKEN = re.compile(r"[-+.\w\\]{0,12}")
 
 
@@ -36,6 +37,20 @@ def parse(text: bytes) -> Any:
         return _decode(text)
     except (msgspec.DecodeError, UnicodeError):
         return _parse_leniently(text.removeprefix(codecs.BOM_UTF8).rstrip())
+
+
+def lines_of_objects(text: bytes, document: object) -> dict[int, int]:
+    """The line on which each object of a parsed document starts, by its id. Empty if a repeated key has lost some."""
+    bare = np.frombuffer(_STRING.sub(b"", text).translate(None, _NEITHER_BRACE_NOR_BREAK), np.uint8)
+    lines = (np.cumsum(bare == ord("\n")) + 1)[bare == ord("{")].tolist()
+    found, waiting = [], [document]
+    while waiting:
+        if isinstance(value := waiting.pop(), dict):
+            found.append(id(value))
+            value = list(value.values())
+        if isinstance(value, list):
+            waiting += [each for each in reversed(value) if isinstance(each, dict | list)]
+    return dict(zip(found, lines, strict=True)) if len(found) == len(lines) else {}
 
 
 def typed(value: object, shape: type[T]) -> T:

@@ -16,6 +16,7 @@ from rlverdict.pipeline.accounting import left_out
 from rlverdict.pipeline.combine import combine
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.read import Scans
+from rlverdict.report.exhibits import Exhibits
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.figures import Figures
 from rlverdict.rules.inputs import LEFT_OUT, NO_EVIDENCE
@@ -43,6 +44,7 @@ class Conclusion(msgspec.Struct, frozen=True):
     verdict: Verdict
     figures: Figures
     passed_over: frozenset[tuple[str, str]]
+    exhibits: Exhibits = Exhibits()  # chosen only if a report is written
 
 
 def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 
 from rlverdict.checks.checkpoints.policy import CheckpointsPolicy
@@ -36,7 +36,7 @@ class SavedValues:
     plan: Plan
     scans: Scans
     read_units: Callable[[Sequence[Unit]], dict[str, Scan]]
-    shared: Shared = field(default_factory=dict)
+    shared: Shared
 
     def read_for_the_rules(self) -> None:
         if not self.plan.trial.of("checkpoints"):

@@ -14,6 +14,7 @@ from rlverdict.model.verdict import Progress, Verdict
 from rlverdict.pipeline import progress
 from rlverdict.pipeline.combine import Weighing
 from rlverdict.pipeline.conclude import Conclusion, Inventory, inventory
+from rlverdict.pipeline.exhibits import exhibits
 from rlverdict.pipeline.judge import Assignment, assign, failed_check
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan
@@ -26,6 +27,7 @@ from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.result import CheckResult
 from rlverdict.rules.second_read import Place, SecondRead
 from rlverdict.store.retry import until_stable
+from rlverdict.trial.run import Shared
 from rlverdict.trial.scan import Scan
 
 Checking = tuple[Assignment, list[Scan]]
@@ -41,6 +43,8 @@ class Steps(ABC):
     """`scan` and `judge` give, in order, each result or the exception that came in its place."""
 
     is_live = False
+    write = True
+    shared: Shared
 
     @abstractmethod
     def plan(self, request: Request) -> Plan: ...
@@ -104,6 +108,7 @@ def check(request: Request, steps: Steps) -> Verdict:
         plan = steps.plan(request)
         scans = steps.read(plan)
         conclusion = judge(plan, scans, steps)
+        conclusion = with_exhibits(plan, scans, steps, conclusion) if steps.write else conclusion
         order = dump.Order.of(plan)
         try:
             steps.dump(order, [scans[None][unit.key] for unit in order.all_units])
@@ -120,11 +125,16 @@ def check(request: Request, steps: Steps) -> Verdict:
 
 
 def judge(plan: Plan, scans: Scans, steps: Steps) -> Conclusion:
-    saved = SavedValues(plan, scans, steps.read_values)
+    saved = SavedValues(plan, scans, steps.read_values, steps.shared)
     saved.read_for_the_rules()
     found = steps.conclude(plan, results(plan, scans, steps), inventory(plan, scans, steps.progress(plan, scans)))
     verdict = found.verdict.model_copy(update={"last_good_checkpoint": saved.last_good(found.verdict.findings)})
     return msgspec.structs.replace(found, verdict=verdict.model_copy(update={"what_to_do": what_to_do(verdict)}))
+
+
+def with_exhibits(plan: Plan, scans: Scans, steps: Steps, found: Conclusion) -> Conclusion:
+    chosen = exhibits(plan, scans, found.verdict, found.figures, steps.shared, partial(steps.read_again, plan))
+    return msgspec.structs.replace(found, exhibits=chosen)
 
 
 def results(plan: Plan, scans: Scans, steps: Steps) -> dict[str, CheckResult]:

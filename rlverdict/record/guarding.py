@@ -6,6 +6,7 @@ import json
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,32 +32,47 @@ def guard(trainer: Any, *, stop: bool = True, policy: str | None = None) -> None
 class _Guard:
     def __init__(self, trial: Path, stop: bool, policy: str | None) -> None:
         from rlverdict.pipeline.live.check import LiveCheck
+        from rlverdict.pipeline.live.own_errors import OwnErrors
         from rlverdict.pipeline.plan.request import Request
 
-        self._rows, self._stop = trial / "logs/metrics.jsonl", stop
+        self._trial, self._stop, self._errors = trial, stop, OwnErrors()
+        self._rows: Path | None = None  # until a training begins
         self._check = LiveCheck(Request.of(trial, policy=policy))
         self._thread = ThreadPoolExecutor(1)
         self._look: Future[bool] | None = None
         self._told: set[str] = set()
         self._next_step, self._next_time = 0, 0.0
 
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """Each job has a file of its own, and is not stopped for what an earlier one left in the folder."""
+        from rlverdict.pipeline.live.own_errors import OwnErrors
+
+        self._rows = self._trial / f"logs/{time.strftime('%Y%m%d_%H%M%S', time.gmtime())}/metrics.jsonl"
+        self._look, self._told, self._next_step = None, set(), 0
+        if state.is_world_process_zero:
+            with suppress(Exception):  # the first look says what is wrong
+                self._errors = OwnErrors(self._thread.submit(self._check.poll).result(), self._check.files)
+
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        has_failed = state.is_world_process_zero and self._has_failed(state.global_step, logs or {})
+        if self._rows is None:
+            return
+        has_failed = state.is_world_process_zero and self._has_failed(self._rows, state.global_step, logs or {})
         if self._stop and dist.is_available() and dist.is_initialized():  # every rank logs, so all of them are here
             dist.broadcast(flag := torch.tensor([int(has_failed)], device=args.device), 0)
             has_failed = bool(flag)
         if self._stop and has_failed and "train_runtime" not in (logs or {}):
             control.should_save = control.should_training_stop = True
+            args.save_total_limit = None  # or this save would push out the last good one
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.is_world_process_zero:
             self._thread.submit(self._conclude).result()
 
-    def _has_failed(self, step: int, logs: dict[str, Any]) -> bool:
+    def _has_failed(self, file: Path, step: int, logs: dict[str, Any]) -> bool:
         try:
-            self._rows.parent.mkdir(parents=True, exist_ok=True)
-            with self._rows.open("a") as rows:
-                rows.write(json.dumps({**logs, "step": step}, default=str) + "\n")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("a") as rows:
+                rows.write(json.dumps({**logs, "step": step, "timestamp": time.time()}, default=str) + "\n")
         except OSError as error:
             self._tell("rows", f"The metrics cannot be written ({error.strerror}), so this job is not checked.")
         if self._look is None and (step >= self._next_step or time.monotonic() >= self._next_time):
@@ -71,13 +87,14 @@ class _Guard:
         began = time.monotonic()
         try:
             verdict = self._check.poll()
-            for finding in (each for each in verdict.findings if each.severity != "gap"):
+            errors = self._errors.of(verdict, self._check.files)
+            for finding in (*errors, *verdict.warnings):
                 self._tell(
                     f"{finding.rule} {finding.severity}", f"{finding.severity} {finding.rule}: {finding.message}"
                 )
-            if verdict.status == "fail":
+            if errors:
                 self._check.share(None)
-            return verdict.status == "fail"
+            return bool(errors)
         except Exception as error:
             self._tell("poll", f"The job cannot be checked now ({type(error).__name__}: {error}). It goes on.")
             return False

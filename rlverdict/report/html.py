@@ -1,4 +1,4 @@
-"""report.html and a sweep's index: single files that need no script and no network."""
+"""report.html and a sweep's index: single files that need no network, and whose verdict needs no script."""
 
 from __future__ import annotations
 
@@ -7,25 +7,27 @@ import re
 import shlex
 import time
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from rlverdict.model import layout, limits
 from rlverdict.model.finding import Finding
 from rlverdict.model.phrases import counted, number, span
-from rlverdict.model.text import natural, printable, shorten
+from rlverdict.model.text import abridged, printable, shorten
 from rlverdict.model.verdict import Verdict
-from rlverdict.report import charts, wording
+from rlverdict.report import charts, scripts, wording
+from rlverdict.report.exhibits import Exhibits, Plot
 from rlverdict.report.sweep_table import SweepTable
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.figures import ABSENT, FAULTY, PASSED, UNJUDGED, Contrast, Figures
 
 _ENTRIES = 300
 _DIFFERENCES = 500
-_NAMES = 3000
+_FIRST_PLOTS = 12  # which are shown at once, and without the script too
 _STATES = {
     PASSED: ("ok", "as expected"),
     FAULTY: ("bad", "fault"),
@@ -44,13 +46,23 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"number": number, "shorten": shorten, "setting": wording.setting, "moment": wording.moment}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "abridged": abridged,
+        "number": number,
+        "shorten": shorten,
+        "setting": wording.setting,
+        "moment": wording.moment,
+    }
     environment.globals |= {
         "signs": wording.SIGNS,
         "frame": charts,
         "span": span,
         "states": _STATES,
         "counted": counted,
+        "limits": limits,
+        "script": scripts.script,
+        "content_policy": scripts.content_policy,
     }
     return environment
 
@@ -60,10 +72,11 @@ def compile_templates() -> None:
         _templates().get_template(name)
 
 
-def report(verdict: Verdict, figures: Figures, index: str | None = None) -> str:
+def report(verdict: Verdict, figures: Figures, exhibits: Exhibits, index: str | None = None) -> str:
     """`index` is the way from the report to its root's index, if there is one."""
-    (entries, cut), drawn = wording.entries(verdict, _ENTRIES), charts.metric_charts(verdict, figures)
-    named = [*((chart.title, chart) for chart in drawn), *((name, None) for name in figures.unplotted[:_NAMES])]
+    entries, cut = wording.entries(verdict, _ENTRIES)
+    last_good = layout.save_of(verdict.last_good_checkpoint or "")[1]
+    steps = _range_of_steps([*exhibits.plots, *exhibits.gap_plots])
     return (
         _templates()
         .get_template("report.html.j2")
@@ -75,20 +88,30 @@ def report(verdict: Verdict, figures: Figures, index: str | None = None) -> str:
             rules={finding.rule: _explanation(finding, verdict) for finding in reversed(verdict.findings)},
             asks={name: check.asks for name, check in catalogue().checks.items()},
             index=index,
-            charts=drawn,
-            anchors={chart.anchor for chart in drawn},
-            finder=sorted(named, key=lambda each: natural(each[0].lower())),
-            unplotted=len(figures.unplotted),
-            unlisted=len(figures.unplotted[_NAMES:]),
+            now=time.time(),
+            exhibits=exhibits,
+            run=steps and {"steps": steps, "saves": figures.saves, "lastGood": last_good},
+            first_plots=_FIRST_PLOTS,
+            still=partial(charts.of_plot, saves=figures.saves, last_good=last_good),
+            plot_of=partial(_plot_of, exhibits.plots),
+            samples_at_fault=_samples_at_fault(verdict, exhibits),
             grids=list(map(charts.grid_view, figures.grids)),
             spans=list(map(charts.span_chart, figures.spans)),
             contrasts=_contrasts(verdict, figures),
-            gap_charts=charts.gap_charts(verdict, figures),
             gap_bars=figures.gap_bars,
             differences=verdict.differences[:_DIFFERENCES],
             policy=list(_settings(verdict.policy, catalogue().policy().model_dump(mode="json"))),
         )
     )
+
+
+def is_the_report_of(page: bytes, fingerprint: str) -> bool:
+    return f"fingerprint <code>{fingerprint}</code></footer>".encode() in page
+
+
+def replaced() -> str:
+    """In place of a report, for a link that was made for an earlier verdict."""
+    return _templates().get_template("replaced.html.j2").render()
 
 
 def _explanation(finding: Finding, verdict: Verdict) -> dict[str, Markup]:
@@ -102,16 +125,31 @@ def _explanation(finding: Finding, verdict: Verdict) -> dict[str, Markup]:
     return {heading: filled(text) for heading, text in wording.explanation(catalogue().rules[finding.rule])}
 
 
-def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding | None, Contrast]]:
-    """Those of the findings that stand, in their order; or else the run's first and last samples."""
-    found: list[tuple[Finding | None, Contrast]] = [
-        (finding, contrast)
-        for finding in verdict.findings
-        for contrast in figures.contrasts
-        if contrast.rule and finding.quotes == contrast.after
-    ]
-    once = {id(finding): (finding, contrast) for finding, contrast in found}
-    return list(once.values()) or [(None, contrast) for contrast in figures.contrasts if not contrast.rule]
+def _range_of_steps(plots: list[Plot]) -> tuple[int, int] | None:
+    on_main_axis = [plot for plot in plots if not plot.has_own_axis] or plots
+    curves = [points.steps for plot in on_main_axis for points in (plot.trial, plot.baseline) if len(points.steps)]
+    return (min(int(steps[0]) for steps in curves), max(int(steps[-1]) for steps in curves)) if curves else None
+
+
+def _plot_of(plots: list[Plot], finding: Finding) -> Plot | None:
+    """That of its first symptom which has one."""
+    symptoms = (each for each in finding.symptoms or [finding] if each.metric)
+    return next((plot for each in symptoms for plot in plots if plot.is_of(each.metric, each.model)), None)
+
+
+def _samples_at_fault(verdict: Verdict, exhibits: Exhibits) -> int | None:
+    """The place of the first step with samples at which the first error shows."""
+    if verdict.status != "fail" or not (cause := verdict.first_cause) or cause.step is None:
+        return None
+    steps = (each.step for each in exhibits.samples)
+    return next((place for place, step in enumerate(steps) if step is not None and step >= cause.step), None)
+
+
+def _contrasts(verdict: Verdict, figures: Figures) -> list[tuple[Finding, Contrast]]:
+    """Those of the findings that stand, in their order."""
+    by_quote = {(each.after[0].where.path, each.after[0].row): each for each in reversed(figures.contrasts)}
+    quoted = ((each, (each.quotes[0].where.path, each.quotes[0].row)) for each in verdict.findings if each.quotes)
+    return [(finding, by_quote[place]) for finding, place in quoted if place in by_quote]
 
 
 def index(table: SweepTable, packed: str) -> str:

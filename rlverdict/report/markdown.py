@@ -10,8 +10,8 @@ from rlverdict.model.phrases import number
 from rlverdict.model.text import printable, shorten
 from rlverdict.model.verdict import Verdict
 from rlverdict.report import charts, html, wording
+from rlverdict.report.exhibits import Exhibits
 from rlverdict.report.sweep_table import SweepTable
-from rlverdict.rules.figures import Figures
 from rlverdict.rules.rule import Rule
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
@@ -33,7 +33,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None = None) -> str:
+def artifact(verdict: Verdict, exhibits: Exhibits, report: str, link: str | None = None) -> str:
     parts = [
         f"# {wording.SIGNS[verdict.status]} {verdict.status.upper()}: {_text(wording.title(verdict))}",
         f"**{_text(verdict.headline)}**",
@@ -56,7 +56,7 @@ def artifact(verdict: Verdict, figures: Figures, report: str, link: str | None =
         )
         parts += ["## Timeline", _table(("When", "What", "Detail"), rows)]
         parts += [f"And {cut:,} more, in the report."] if cut else []
-    if plots := charts.metric_charts(verdict, figures)[:_PLOTS]:
+    if plots := [charts.of_plot(plot) for plot in exhibits.plots[:_PLOTS]]:
         images = (base64.b64encode(html.image(chart).encode()).decode() for chart in plots)
         parts += [
             "## Metrics",
@@ -113,7 +113,7 @@ def summary(verdict: Verdict) -> str:
     return text + "\n"
 
 
-def sweep_artifact(table: SweepTable, address: Callable[[str], str | None] = lambda output: None) -> str:
+def sweep_artifact(table: SweepTable, address: Callable[[str], str | None]) -> str:
     def linked(text: str, output: str, exists: bool) -> str:
         link = exists and address(f"{table.root}/{output}")
         return f"[{text}](<{link}>)" if link else text
@@ -126,7 +126,8 @@ def sweep_artifact(table: SweepTable, address: Callable[[str], str | None] = lam
         )
         for row in table.worst_first
     ]
-    parts = [f"# Sweep of {linked(_text(table.root), 'rlverdict/index.html', bool(rows))}", _text(table.summary)]
+    swept = _text(f"{table.root}/{table.within}".rstrip("/"))
+    parts = [f"# Sweep of {linked(swept, 'rlverdict/index.html', bool(rows))}", _text(table.summary)]
     parts += [_table(("Verdict", "Trial", "Headline"), rows[:_TRIALS])] if rows else []
     parts += [f"And {len(rows) - _TRIALS:,} more, in the index page."] if len(rows) > _TRIALS else []
     if others := list(table.passed_over.items())[:_TRIALS]:

@@ -29,20 +29,22 @@ class Row(msgspec.Struct, frozen=True):
     so_far: Status | None = None  # of a running trial that is watched
     summary: Summary | None = None
     seen: float = 0.0  # when its verdict was read or written
-    run_name: str = ""  # in a tracker, where its path is only an id
 
     @classmethod
     def of(cls, trial: str, verdict: Verdict, checked: bool = False) -> Row:
         summary, now = Summary.of(posixpath.basename(trial), verdict), time.time()
-        run_name = "" if verdict.trial.url.endswith(f"/{verdict.trial.name}") else verdict.trial.name
         if verdict.live:
             headline = f"{sentence(str(verdict.progress))}. {verdict.headline}"
-            return cls(trial, "running", headline, checked, verdict.status, summary, now, run_name)
-        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now, run_name)
+            return cls(trial, "running", headline, checked, verdict.status, summary, now)
+        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now)
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.trial)
+
+    @property
+    def run_name(self) -> str:
+        return self.summary.run_name if self.summary else ""
 
     @property
     def label(self) -> str:
@@ -59,6 +61,11 @@ class Row(msgspec.Struct, frozen=True):
         return f"{counted(self.summary.warning_count, 'warning')}: {self.summary.first_warning}"
 
     @property
+    def rank(self) -> int:
+        """The worst first. A running trial that has failed can still be stopped, so it leads."""
+        return -1 if self.so_far == "fail" else _WORST_FIRST.index(self.status)
+
+    @property
     def has_report(self) -> bool:
         return self.summary is not None
 
@@ -73,6 +80,10 @@ class SweepTable(msgspec.Struct, frozen=True):
     stories: dict[str, Overview] = {}  # by experiment
     began: float = 0.0  # when the stored verdicts were read
     passed_over: dict[str, str] = {}  # why, by folder
+    within: str = ""  # the only folder under the root that was swept
+
+    def covers(self, path: str) -> bool:
+        return not self.within or f"{path}/".startswith(f"{self.within}/")
 
     @property
     def experiments(self) -> list[tuple[str, list[Row]]]:
@@ -87,18 +98,19 @@ class SweepTable(msgspec.Struct, frozen=True):
     @property
     def counts(self) -> str:
         counts = Counter(row.status for row in self.rows)
-        parts = ", ".join(f"{counts[status]:,} {status}" for status in _WORST_FIRST if counts[status])
         warned = sum(bool(row.status == "pass" and row.warnings) for row in self.rows)
-        parts += f" ({warned:,} with warnings)" if warned else ""
+        failing = sum(row.so_far == "fail" for row in self.rows)
+        remarks = {
+            "pass": f" ({warned:,} with warnings)" if warned else "",
+            "running": f" ({failing:,} failing)" if failing else "",
+        }
+        parts = ", ".join(f"{counts[each]:,} {each}{remarks.get(each, '')}" for each in _WORST_FIRST if counts[each])
         others = f" {counted(len(self.passed_over), 'folder')} passed over." if self.passed_over else ""
         return f"{counted(len(self.rows), 'trial')}{': ' if parts else ''}{parts}.{others}"
 
     @property
     def worst_first(self) -> list[Row]:
-        """A running trial that has failed can still be stopped, so it leads."""
-        return sorted(
-            self.rows, key=lambda row: (row.so_far != "fail", _WORST_FIRST.index(row.status), natural(row.trial))
-        )
+        return sorted(self.rows, key=lambda row: (row.rank, natural(row.trial)))
 
     @property
     def finished(self) -> list[Row]:

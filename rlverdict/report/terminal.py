@@ -124,7 +124,10 @@ def show_history(trials: list[Summary], overview: Overview, unchecked: list[str]
     for trial in trials:
         curve = next(iter(trial.curves), None)
         line = _text(f"{wording.moment(trial.time)}{' ' if trial.has_own_clock else '*'} {trial.name:{width}}  ")
-        line += _marked(trial.status, f"{trial.status:12}")
+        line += _text(f"{trial.run_name}  " if trial.run_name else "", "bold")
+        line += _marked(
+            trial.so_far or trial.status, f"running, {trial.so_far} so far" if trial.so_far else f"{trial.status:12}"
+        )
         line += _text(
             f" {_bars(curve.points):12} {curve.role} {'-' if curve.level is None else f'{curve.level:.3g}'}"
             if curve
@@ -134,7 +137,7 @@ def show_history(trials: list[Summary], overview: Overview, unchecked: list[str]
         line += _text(f"  {wording.varied(overview, trial.name)}".rstrip(), "dim")
         line += _text(f"  ! {', '.join(trial.warnings)}" if trial.warnings else "", "magenta")
         _line(console, line)
-        if trial.name == overview.first_bad:
+        if trial.name == overview.first_bad or trial.so_far == "fail":
             _line(console, _text(f"    {trial.headline}"))
     notes = [] if all(trial.has_own_clock for trial in trials) else ["* A file's time, as its artifacts have no clock."]
     notes += [f"No verdict yet: {listed(unchecked)}."] if unchecked else []

@@ -99,18 +99,22 @@ def catalogue() -> Catalogue:
     for point in (*ours, *sorted(entry_points(group=GROUP), key=lambda point: point.name)):
         try:
             found.register(check := point.load())
-        except Exception as error:  # to go on without it would pass what it is there to fail
+        except (Exception, SystemExit) as error:  # to go on without it would pass what it is there to fail
             cause = shorten(f"{type(error).__name__}: {error}")
             raise UsageError(f"The check {point.value} cannot be loaded ({cause}). Mend or uninstall it.") from None
         if point.dist:
             found.code[check.name] = f"{point.dist.version}-{_source_digest(point.module)}"
     for path in filter(None, os.environ.get(FILES, "").split(os.pathsep)):
         try:
-            found.register(check := runpy.run_path(path)["CHECK"])
-        except Exception as error:
+            checks = {each.name: each for each in runpy.run_path(path).values() if isinstance(each, Check)}
+            for check in checks.values():
+                found.register(check)
+        except (Exception, SystemExit) as error:
             cause = shorten(f"{type(error).__name__}: {error}")
-            raise UsageError(f"The plug-in {path} cannot be loaded ({cause}). It must define CHECK.") from None
-        found.code[check.name] = hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
+            raise UsageError(f"The plug-in {path} cannot be loaded ({cause}).") from None
+        if not checks:
+            raise UsageError(f"The plug-in {path} cannot be loaded, as it defines no check. See `check_of`.")
+        found.code |= dict.fromkeys(checks, hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16])
     return found
 
 

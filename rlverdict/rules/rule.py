@@ -45,6 +45,8 @@ class Rule:
                 findings.append(self.named(next(running)))
         except StopIteration as end:
             return findings, int(end.value or 0)
+        except SystemExit:  # its code would pass for the trial's
+            raise RuntimeError("it called sys.exit()") from None
 
     def named(self, finding: Finding) -> Finding:
         message = finding.message if finding.model is None else f"{finding.message} (Model {finding.model}.)"

@@ -30,11 +30,11 @@ def with_quoted_text(result: CheckResult, again: SecondRead) -> CheckResult:
         return result
     texts = excerpts(again.read({(quote.where.path, quote.row) for quote in quotes}))
 
-    def filled(quotes: Sequence[Quote]) -> list[Quote]:
-        return [_filled(quote, texts.get((quote.where.path, quote.row))) for quote in quotes]
-
-    findings = [finding.but(quotes=filled(finding.quotes)) for finding in result.findings]
-    contrasts = [c.model_copy(update={"before": filled(c.before), "after": filled(c.after)}) for c in contrasts]
+    findings = [each.but(quotes=filled(each.quotes, texts, limits.QUOTE_CHARACTERS)) for each in result.findings]
+    contrasts = [
+        each.model_copy(update={"before": filled(each.before, texts), "after": filled(each.after, texts)})
+        for each in contrasts
+    ]
     figures = result.figures.model_copy(update={"contrasts": contrasts})
     return result.model_copy(update={"findings": findings, "figures": figures})
 
@@ -43,10 +43,14 @@ def excerpts(scans: Sequence[Scan]) -> Mapping[Place, Excerpt]:
     return {(excerpt.path, excerpt.row): excerpt for scan in scans for excerpt in scan.excerpts}
 
 
-def _filled(quote: Quote, excerpt: Excerpt | None) -> Quote:
+def filled(
+    quotes: Sequence[Quote], texts: Mapping[Place, Excerpt], width: int = limits.EXCERPT_CHARACTERS
+) -> list[Quote]:
+    return [_filled(quote, texts.get((quote.where.path, quote.row)), width) for quote in quotes]
+
+
+def _filled(quote: Quote, excerpt: Excerpt | None, width: int) -> Quote:
     if excerpt is None:
         return quote
     texts = {"prompt": excerpt.prompt, "completion": excerpt.completion}
-    return quote.model_copy(
-        update={name: text and abridged(text, limits.QUOTE_CHARACTERS) for name, text in texts.items()}
-    )
+    return quote.model_copy(update={name: text and abridged(text, width) for name, text in texts.items()})

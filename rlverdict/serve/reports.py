@@ -7,25 +7,28 @@ import hmac
 import mimetypes
 
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from rlverdict.client import links
 from rlverdict.model.errors import StoreError, UnreadableError
 from rlverdict.model.text import printable
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES
 from rlverdict.pipeline.publish.verdicts import MARKS
+from rlverdict.report import html
+from rlverdict.report.scripts import content_policy
 from rlverdict.store import locations, store_for
 
 PREFIX = "/reports"
 # Whoever can write to the store can write a page. It must not get at Prefect's API, or at the UI's stored password.
 _HEADERS = {
-    "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+    "Content-Security-Policy": f"sandbox allow-scripts; {content_policy()}",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 
 
-def route(root: str, secret: str | None) -> Route:
+def routes(root: str, secret: str | None) -> list[Route]:
     def show(request: Request) -> Response:
         if secret and not _knows(secret, request.headers.get("Authorization", "")):
             return PlainTextResponse("Unauthorized", 401, {"WWW-Authenticate": 'Basic realm="rlverdict"'})
@@ -37,9 +40,12 @@ def route(root: str, secret: str | None) -> Route:
             return PlainTextResponse(str(error), 502, _HEADERS)
         if content is None:
             return PlainTextResponse("rlverdict has written no such file, or not yet.", 404, _HEADERS)
+        wanted = request.query_params.get(links.OF_VERDICT)
+        if wanted and path.endswith("/report.html") and not html.is_the_report_of(content, wanted):
+            return HTMLResponse(html.replaced(), 410, _HEADERS)
         return Response(content, headers=_HEADERS, media_type=mimetypes.guess_type(path)[0])
 
-    return Route(PREFIX + "/{path:path}", show)
+    return [Route(PREFIX + "/{path:path}", show), Route(PREFIX, lambda _: RedirectResponse(f"{PREFIX[1:]}/"))]
 
 
 def _knows(secret: str, header: str) -> bool:

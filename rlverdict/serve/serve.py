@@ -79,6 +79,7 @@ def serve(service: Service, host: str, port: int) -> None:
         ui = settings.prefect_setting("PREFECT_UI_URL") or (api.removesuffix("/api") if api else address)
         environment["PREFECT_API_URL"] = api = api or f"{address}/api"
         environment.setdefault(links.SETTING, f"{address}/reports")
+        environment[links.SERVED_ROOT] = service.root
         upkeep = Upkeep(api, service, lambda news: print(printable(news), flush=True))
         upkeep.end_dead_runs()
         stack.callback(_after_the_runner, upkeep)

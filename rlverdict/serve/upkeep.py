@@ -13,14 +13,18 @@ from typing import Any
 
 from rlverdict.client import requests, server
 from rlverdict.client.notification import COMPLETED
-from rlverdict.model.errors import StoreError
+from rlverdict.model.errors import RlverdictError, StoreError
+from rlverdict.pipeline.plan.plan import make_plan
+from rlverdict.pipeline.plan.request import Request
 from rlverdict.serve.service import Service
 from rlverdict.service import SERVED_BY
+from rlverdict.service.naming import located
 
 FlowRun = dict[str, Any]
 _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 _SOUND_SWEEPS = ("Swept", "NoTrials", "Incomplete")
 _EVENT_WAITS = timedelta(seconds=20)  # after which an event that has no run will not get one
+_LOOKS = 6  # rounds in which the tasks of a dead run may still appear
 _LATE = timedelta(seconds=90)  # Prefect's scheduler looks once a minute
 
 
@@ -30,11 +34,13 @@ class Upkeep:
         self._started = self._events_since = datetime.now(UTC)
         self._trouble: str | None = None
         self._deployments: dict[str, str] = {}
+        self._looks_for_tasks = _LOOKS
 
     def end_dead_runs(self) -> None:
         """While there is no runner."""
         for run in self._unfinished():
             self._end(run)
+        self._end_the_tasks_of_dead_runs()
 
     def ask_for_a_sweep(self) -> None:
         if not self._keep_one_due_sweep():
@@ -47,6 +53,9 @@ class Upkeep:
             is_sweeping = any(run["deployment_id"] == self._deployment("sweep") for run in unfinished)
             for run in (run for run in unfinished if run["deployment_id"] is None and not is_sweeping):
                 self._end(run)  # the sweep that started it has died
+            if self._looks_for_tasks:
+                self._looks_for_tasks -= 1
+                self._end_the_tasks_of_dead_runs()
             if not unfinished and self._has_an_event_without_a_run():
                 self.ask_for_a_sweep()
             trouble = self._trouble_with_sweeps(is_sweeping)
@@ -92,14 +101,33 @@ class Upkeep:
         if run["state_type"] != "CANCELLING":
             message = "Its process ended. A sweep takes its work over."
             state = {"type": "CRASHED", "name": "Interrupted", "message": message}
-            given, asked = run["parameters"], datetime.fromisoformat(run["expected_start_time"])
-            if run["deployment_id"] and "trial" in given and not given.get("out"):
-                with suppress(StoreError):
-                    requests.record_within(self._service.root, given["trial"], given.get("baseline"), asked, run["id"])
-        of_run = {"flow_runs": {"id": {"any_": [run["id"]]}}, "task_runs": {"state": _UNFINISHED}}
-        for task in self._call("/task_runs/filter", of_run):
-            self._call(f"/task_runs/{task['id']}/set_state", {"state": state, "force": True})
+            with suppress(RlverdictError):
+                self._ask_again(run)
+        self._looks_for_tasks = _LOOKS
         self._call(f"/flow_runs/{run['id']}/set_state", {"state": state, "force": True})
+
+    def _ask_again(self, run: FlowRun) -> None:
+        """Also if its verdict is stored, so that a run shows it. What would be refused is not asked for."""
+        given, root = run["parameters"], self._service.root
+        if "trial" in given and not given.get("out") and (given.get("policy") or None) == self._service.policy:
+            named = given.get("baseline") or []
+            baselines = [
+                located(text.strip(), root) for text in ([named] if isinstance(named, str) else named) if text.strip()
+            ]
+            trial, asked = located(given["trial"].strip(), root), datetime.fromisoformat(run["expected_start_time"])
+            with suppress(StoreError):  # its check will say so
+                make_plan(Request(trial, tuple(baselines), self._service.policy, root=root))
+            requests.record_within(root, trial, baselines, asked, run["id"])
+
+    def _end_the_tasks_of_dead_runs(self) -> None:
+        """The server records task runs from events, so some appear only after their flow run has been ended."""
+        dead = {
+            "tags": {"all_": [SERVED_BY + self._service.name]},
+            "state": {"type": {"any_": ["CRASHED", "CANCELLED"]}},
+        }
+        state = {"type": "CRASHED", "name": "Interrupted", "message": "Its process ended."}
+        for task in self._call("/task_runs/filter", {"flow_runs": dead, "task_runs": {"state": _UNFINISHED}}):
+            self._call(f"/task_runs/{task['id']}/set_state", {"state": state, "force": True})
 
     def _unfinished(self) -> list[FlowRun]:
         """Of the two deployments, and those that their sweeps started."""

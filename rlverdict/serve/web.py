@@ -20,13 +20,13 @@ _GRACE_SECONDS = 3
 
 def run(root: str, descriptor: int, with_prefect: bool) -> None:
     end_with_parent(os.getppid())
-    route = reports.route(root, prefect_setting("PREFECT_SERVER_API_AUTH_STRING"))
-    app: ASGIApp = Starlette(routes=[route])
+    routes = reports.routes(root, prefect_setting("PREFECT_SERVER_API_AUTH_STRING"))
+    app: ASGIApp = Starlette(routes=routes)
     if with_prefect:
         from prefect.server.api.server import create_app
 
         prefect = create_app(final=True)
-        prefect.router.routes.insert(0, route)
+        prefect.router.routes[:0] = routes
         app = RetryingApi(prefect, root)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE_SECONDS)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])

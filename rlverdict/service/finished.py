@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from rlverdict.client import requests
 from rlverdict.pipeline.plan.outputs import without_outputs
-from rlverdict.store import Entry
+from rlverdict.store import Entry, addresses, store_for
+from rlverdict.store.retry import retrying
 
 
 class Activity(NamedTuple):
@@ -28,3 +29,9 @@ class Activity(NamedTuple):
 
     def is_finished(self, quiet_seconds: float) -> bool:
         return self.is_declared_finished or self.silence >= quiet_seconds
+
+
+def has_ended_in_its_tracker(trial: str) -> bool:
+    """Then it is not judged as running, whatever the caller believes."""
+    entries = retrying(store_for(trial).walk, trial) if addresses.is_a_trackers(trial) else None
+    return Activity.of(entries or []).is_declared_finished

@@ -12,8 +12,6 @@ from functools import partial
 import msgspec
 
 from rlverdict import __version__
-from rlverdict.client import delivery
-from rlverdict.client.notification import Event
 from rlverdict.model import limits
 from rlverdict.model.errors import DeniedError, RlverdictError, UsageError
 from rlverdict.model.policy import follows_earlier_trials
@@ -42,7 +40,7 @@ class Candidate(msgspec.Struct):
     request: Request
     row: Row | None = None  # None while it needs a check
     time: float | None = None
-    unannounced: Event | None = None  # of a current verdict
+    is_unannounced: bool = False  # its verdict is current, but no run has shown it
     is_running: bool = False
     activity: Activity = Activity()
     compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
@@ -58,13 +56,20 @@ class Survey(msgspec.Struct):
     began: float
     candidates: list[Candidate]
     passed_over: dict[str, str]
+    within: str = ""
 
     def table(self, rows: list[Row]) -> SweepTable:
-        return SweepTable(self.home, rows, began=self.began, passed_over=self.passed_over)
+        table = SweepTable(self.home, rows, began=self.began, within=self.within)
+        return msgspec.structs.replace(
+            table, passed_over={k: v for k, v in self.passed_over.items() if table.covers(k)}
+        )
 
 
-def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None = None) -> Survey:
-    """Reads the listing, the policies and the stored verdicts; and of a folder without one, the start of some files."""
+def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None = None, within: str = "") -> Survey:
+    """Reads the listing, the policies and the stored verdicts; and of a folder without one, the start of some files.
+
+    `within` is the only folder under the root whose trials are taken.
+    """
     now = time.time()
     if (entries := store_for(root).walk(root)) is None:
         raise UsageError(f"The root {root} does not exist, or is not a folder.")
@@ -78,10 +83,11 @@ def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None 
     found = Discovery(partial(_probe, root), partial(_was_one_trial, root, view), partial(starts_late, root)).run(
         entries
     )
-    urls = [locations.join(root, path) for path in found.trials]
+    paths = [path for path in found.trials if not within or f"{path}/".startswith(f"{within}/")]
+    urls = [locations.join(root, path) for path in paths]
     view.prefetch(sorted({url for trial in urls for url in policy_file.candidates(trial)}), limits.SETTINGS_BYTES)
     candidates = []
-    for url, path in zip(urls, found.trials, strict=True):
+    for url, path in zip(urls, paths, strict=True):
         elsewhere = None if home == root else locations.join(home, f"{path}/{OUT_FOLDER}")
         request = Request(url, policy=policy, out=elsewhere, root=root, keep_baselines=True)
         activity = Activity.of(view.below(url))
@@ -94,7 +100,8 @@ def survey(root: str, policy: str | None, quiet_seconds: float, out: str | None 
             row = Row(entry.path, "broken", f"It cannot be read: {entry.obstacle}.")
             candidates.append(Candidate(Request(locations.join(root, entry.path)), row))
             found.passed_over.pop(entry.path, None)
-    return Survey(home, now, candidates, dict(sorted((_without_files(root, found, view) | found.passed_over).items())))
+    passed_over = dict(sorted((_without_files(root, found, view) | found.passed_over).items()))
+    return Survey(home, now, candidates, passed_over, within)
 
 
 def _probe(root: str, entries: Sequence[Entry]) -> set[Kind]:
@@ -119,12 +126,12 @@ def _without_files(root: str, found: Discovery, view: View) -> dict[str, str]:
     return dict.fromkeys(empty, "It holds no file of a run, or is a link to a folder that is listed anyway.")
 
 
-def _out(request: Request) -> str:
+def out_of(request: Request) -> str:
     return out_folder(request, request.trial)
 
 
 def _stored(request: Request, view: View, name: str = "verdict.json") -> Verdict | None:
-    return stored_verdict(locations.join(_out(request), name), view)
+    return stored_verdict(locations.join(out_of(request), name), view)
 
 
 def _running(request: Request, last_written: float, view: View) -> Candidate:
@@ -137,7 +144,7 @@ def _running(request: Request, last_written: float, view: View) -> Candidate:
     if live and live.live:
         row = _row(request, live, checked=False)
     else:
-        row = Row(_path(request), "running", "It has no _SUCCESS file, and changed recently.")
+        row = Row(path_of(request), "running", "It has no _SUCCESS file, and changed recently.")
     return Candidate(request, row, is_running=True)
 
 
@@ -158,7 +165,7 @@ def _assess(request: Request, view: View) -> Candidate:
             before = None
         if before and _stored(request, view, LIVE):  # its report may have replaced the final one
             before = None
-        if before and not view.has(locations.join(_out(request), "report.html")):
+        if before and not view.has(locations.join(out_of(request), "report.html")):
             before = None
         plan = make_plan(request, view)
     except RlverdictError as error:
@@ -172,7 +179,7 @@ def _assess(request: Request, view: View) -> Candidate:
             _row(request, before, checked=False),
             announcing.of_verdict(before, plan.out, request.root),
         )
-        candidate.unannounced = None if event.id in (announcing.announced(plan.out, view) or ()) else event
+        candidate.is_unannounced = event.id not in (announcing.announced(plan.out, view) or ())
     return candidate
 
 
@@ -200,7 +207,7 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
             if earlier_was_checked and candidate.row:
                 candidate.row = _assess(request, View()).row
             if candidate.row is None:
-                earlier_was_checked, candidate.unannounced = True, None
+                earlier_was_checked, candidate.is_unannounced = True, False
                 try:
                     candidate.row = _row(request, check(request), checked=True)
                 except Exception as error:
@@ -211,24 +218,14 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
     for candidate in found.candidates if webhook.is_set() else ():
         request, row = candidate.request, candidate.row
         if row and row.status == "fail" and not row.checked and (verdict := _stored(request, View())):
-            webhook.post(verdict, _out(request), request.root)
+            webhook.post(verdict, out_of(request), request.root)
     return found.table([candidate.row for candidate in found.candidates if candidate.row])
-
-
-def announce_the_rest(found: Survey, api: str) -> None:
-    """The verdicts that were stored without Prefect, or just before a stop."""
-    events = [each.unannounced for each in found.candidates if each.unannounced]
-    delivery.send(api, events)
-    delivery.confirm(api, events)
-    outs = [_out(each.request) for each in found.candidates if each.unannounced]
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(announcing.remember, outs, ([event] for event in events)))
 
 
 def as_found(found: Survey) -> SweepTable:
     """Without checking anything."""
     waiting = "It has finished, and waits for its check."
-    rows = [each.row or Row(_path(each.request), "running", waiting) for each in found.candidates]
+    rows = [each.row or Row(path_of(each.request), "running", waiting) for each in found.candidates]
     return found.table(rows)
 
 
@@ -239,14 +236,14 @@ def direct(root: str, policy: str | None, quiet_seconds: float, concurrency: int
     return table
 
 
-def _path(request: Request) -> str:
+def path_of(request: Request) -> str:
     return locations.relative(request.trial, request.root or "") or request.trial
 
 
 def _row(request: Request, verdict: Verdict, checked: bool) -> Row:
-    return Row.of(_path(request), verdict, checked)
+    return Row.of(path_of(request), verdict, checked)
 
 
 def _broken(request: Request, error: Exception) -> Row:
     cause = str(error) if isinstance(error, RlverdictError) else f"{type(error).__name__}: {error}"
-    return Row(_path(request), "broken", cause)
+    return Row(path_of(request), "broken", cause)

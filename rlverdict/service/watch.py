@@ -13,8 +13,8 @@ from rlverdict.model.errors import InputsChangedError, RlverdictError, StoreErro
 from rlverdict.model.phrases import listed
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline.live import alarms
 from rlverdict.pipeline.live.check import LiveCheck
+from rlverdict.pipeline.live.own_errors import OwnErrors
 from rlverdict.pipeline.plan.outputs import without_outputs
 from rlverdict.pipeline.plan.request import Request
 from rlverdict.service.finished import Activity
@@ -38,13 +38,15 @@ class Watch:
     def __post_init__(self) -> None:
         self._trial = LiveCheck(self.request)
         self._started = self._last_seen = time.time()
-        self._earlier_errors: set[str] | None = None  # None until the first poll
+        self._errors: OwnErrors | None = None  # None until the first poll
 
     def run(self) -> Verdict:
         """The live verdict with the first error, or else the final one."""
         while True:
             for _, verdict in news(self._while_running, self.interval, self._on_error):
-                is_alarm = self._has_a_new_error(verdict)
+                if self._errors is None:
+                    self._errors = OwnErrors(verdict, self._trial.files) if self.is_resumed else OwnErrors()
+                is_alarm = bool(self._errors.of(verdict, self._trial.files))
                 self._report(verdict, _ALARM_WAITS if is_alarm else None)
                 if is_alarm:
                     return verdict
@@ -74,17 +76,10 @@ class Watch:
 
     def _on_error(self, trial: str, error: Exception) -> None:
         """A wrong policy or credential is the caller's to mend. After a good poll, it may pass by itself."""
-        has_worked = self._earlier_errors is not None
+        has_worked = self._errors is not None
         if not isinstance(error, (StoreError, UsageError) if has_worked else _PASSING):
             raise error
         self.tell(f"{error} Trying again.")
-
-    def _has_a_new_error(self, verdict: Verdict) -> bool:
-        errors = {alarms.identity(finding, verdict) for finding in verdict.findings if finding.severity == "error"}
-        if self._earlier_errors is None:
-            self._earlier_errors = errors if self.is_resumed else set()
-        self._earlier_errors &= errors
-        return bool(errors - self._earlier_errors)
 
     def _report(self, verdict: Verdict, patience: float | None) -> None:
         pending = verdict.progress.pending if verdict.progress else []

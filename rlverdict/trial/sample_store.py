@@ -108,6 +108,10 @@ class SampleStore:
         return pl.DataFrame(list(batches), {name: samples.schema()[name] for name in _KEY}, orient="row")
 
     @property
+    def training_steps(self) -> list[int]:
+        return sorted({batch.step for batch in self.current if not batch.eval})
+
+    @property
     def evaluated(self) -> int:
         return sum(self._sizes[batch] for batch in self.current if batch.eval)
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from rlverdict.checks.metrics import plots
 from rlverdict.checks.metrics.facts import Compared
+from rlverdict.checks.metrics.guides import guides
 from rlverdict.model.phrases import listed
 from rlverdict.model.verdict import Difference
+from rlverdict.rules.figures import Figures
 from rlverdict.rules.result import CheckResult
 
 
@@ -33,7 +34,7 @@ def describe(facts: Compared) -> CheckResult:
         method=_method(facts) if differences else None,
         notes=_notes(facts),
         differences=sorted(differences, key=lambda row: (not row.disagreeing, -row.relative)),
-        figures=plots.figures(facts),
+        figures=Figures(guides=list(guides(facts))),
     )
 
 

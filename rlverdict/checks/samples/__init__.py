@@ -62,7 +62,6 @@ CHECK = Check(
     ),
     depends_on=facts.depends_on,
     describe=summary.describe,
-    second_read=summary.second_read,
     needs=(
         "Needs a dump of the training samples. TRL: log_completions=True. verl: trainer.rollout_data_dir."
         " miles and slime: --dump-details. AReaL: rollout.dump_to_file=true. SkyRL: trainer.dump_data_batch=true."

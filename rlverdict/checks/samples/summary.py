@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
 from rlverdict.checks.samples.gaps import gap_by_lag
 from rlverdict.model.phrases import counted, named
-from rlverdict.rules.catalogue import catalogue
-from rlverdict.rules.figures import Bars, Contrast, Figures, Plot
+from rlverdict.rules.figures import Bars, Figures, GapCurve
 from rlverdict.rules.result import CheckResult
-from rlverdict.rules.second_read import SecondRead, with_quoted_text
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.sample_store import NO_STEP
 from rlverdict.trial.samples import POSITIONS
 
-_POINTS, _LAGS = 400, 16
+_LAGS = 16
 _TURNS = {"gap_first_turn": "first", "gap_later_turns": "after a tool call"}
 
 
@@ -45,11 +42,8 @@ def _absent(steps: list[int]) -> list[int]:
 
 def _figures(facts: Audit) -> Figures:
     figures = Figures()
-    if len(steps := facts.steps["step"]) > 1:
-        figures.contrasts = [Contrast(before=quoting.typical(facts, steps[0]), after=quoting.typical(facts, steps[-1]))]
     if gaps := facts.steps.select("step", "gap").drop_nulls().filter(pl.col("gap").is_finite()).rows():
-        shown = gaps[:: len(gaps) // _POINTS + 1]
-        figures.gap_plots = [Plot(metric="By step", model=None, trial=shown, limits=[facts.max_gap])]
+        figures.gap_curves = [GapCurve(points=gaps, limit=facts.max_gap)]
     positions = {f"gap_from_{start}": f"from {start:,}" for start in POSITIONS}
     lags = [(str(lag), gap) for lag, gap, _ in gap_by_lag(facts).filter(pl.col("gap").is_finite()).head(_LAGS).rows()]
     bars = {
@@ -64,15 +58,3 @@ def _figures(facts: Audit) -> Figures:
 def _means(facts: Audit, labels: dict[str, str]) -> list[tuple[str, float]]:
     means = facts.steps.select(pl.col(name).filter(pl.col(name).is_finite()).mean() for name in labels).row(0)
     return [(label, mean) for label, mean in zip(labels.values(), means, strict=True) if mean is not None]
-
-
-def second_read(result: CheckResult, again: SecondRead) -> CheckResult:
-    """A run's first and last samples are shown only for a collapse that they do not explain.
-
-    Not while it runs, as the newest file would be read again at every poll.
-    """
-    contrasts = [contrast for contrast in result.figures.contrasts if contrast.rule]
-    has_collapsed = any(catalogue().rules[finding.rule].shows == "collapse" for finding in again.findings)
-    if contrasts or again.is_live or not has_collapsed:
-        result = result.model_copy(update={"figures": result.figures.model_copy(update={"contrasts": contrasts})})
-    return with_quoted_text(result, again)

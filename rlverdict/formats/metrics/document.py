@@ -21,6 +21,7 @@ from rlverdict.trainers.names import is_system
 from rlverdict.trial.scan import Block, Ending, MetricFile
 
 _DEPTH = 3
+Lines = dict[int, int]  # on which each object of the document starts, by its id
 
 
 def recognises(path: str, head: bytes) -> bool:
@@ -36,26 +37,26 @@ def read(blob: Blob, reading: Reading) -> None:
             raise
         json_lines.read(Blob(blob.path, len(data), iter([data])), reading)
         return
-    if file := _file(document, blob.path, reading):
+    if file := _file(document, blob.path, reading, json_text.lines_of_objects(data, document)):
         reading.scan.metric_files.append(file)
     elif reading.is_named:
         raise UnreadableError("it holds no steps, so it is no log of metrics")
 
 
-def _file(document: Any, path: str, reading: Reading) -> MetricFile | None:
+def _file(document: Any, path: str, reading: Reading, lines: Lines) -> MetricFile | None:
     if isinstance(document, list):
-        return _rows(document, path, reading)
+        return _rows(document, path, reading, lines)
     if not isinstance(document, dict):
         raise UnreadableError("it is neither a JSON object nor a list of rows")
     if isinstance(document.get("log_history"), list):
-        return _trainer_state(document, path, reading)
+        return _trainer_state(document, path, reading, lines)
     if tables := sorted(_tables(document), key=lambda table: -len(table[1])):
         (_, longest), *others = tables
         # The shorter ones, such as an evaluation's, keep the name under which they stand.
         named = [_under(name, row) for name, rows in others for row in rows]
-        return _rows([*longest, *named], path, reading)
+        return _rows([*longest, *named], path, reading, lines)
     if (key := step_key(document)) and not isinstance(document[key], dict | list):
-        return _rows([document], path, reading)
+        return _rows([document], path, reading, lines)
     if any(isinstance(series, dict) for series in document.values()):
         return MetricFile(path, _series(document, path, reading), has_lines=False)
     return None
@@ -67,8 +68,8 @@ def _is_json_lines(data: bytes) -> bool:
     return False
 
 
-def _trainer_state(document: dict[str, Any], path: str, reading: Reading) -> MetricFile:
-    file = _rows(document["log_history"], path, reading)
+def _trainer_state(document: dict[str, Any], path: str, reading: Reading, lines: Lines) -> MetricFile:
+    file = _rows(document["log_history"], path, reading, lines)
     if "global_step" in document:
         file.is_checkpoint, file.reached_step = (
             path.endswith(("trainer_state.json", "trainer_state.json.gz")),
@@ -133,14 +134,16 @@ def _with_value_named(row: dict[str, Any], name: str) -> dict[str, Any]:
     return {name if key == "value" else key: value for key, value in row.items()} if "value" in row else row
 
 
-def _rows(objects: list[Any], path: str, reading: Reading) -> MetricFile:
-    rows = JsonRows()
-    for place, row in enumerate(objects):
+def _rows(objects: list[Any], path: str, reading: Reading, lines: Lines) -> MetricFile:
+    """A row's line is its order too, so lines are given only where each row has one of its own."""
+    rows, places = JsonRows(), [lines.get(id(row), 0) for row in objects]
+    has_lines = all(earlier < later for earlier, later in pairwise([0, *places]))
+    for number, (row, line) in enumerate(zip(objects, places, strict=True)):
         try:
-            rows.add_object(row, place)
+            rows.add_object(row, line if has_lines else number)
         except UnreadableError as error:
-            reading.skip(path, None, UnreadableError(f"in row {place + 1}, {error}"))
-    return rows.finish(path, reading, has_lines=False)
+            reading.skip(path, line if has_lines else None, UnreadableError(f"in row {number + 1}, {error}"))
+    return rows.finish(path, reading, has_lines)
 
 
 def _series(document: dict[str, Any], path: str, reading: Reading) -> list[Block]:

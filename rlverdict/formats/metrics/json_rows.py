@@ -175,7 +175,10 @@ def _without_padding(row: dict[str, Any]) -> dict[str, Any]:
     if "_step" in row or (filled and all(map(is_evaluation, filled))):  # W&B spells a real NaN out
         return {name: value for name, value in row.items() if value is not None}
     if any(name in row for name in _LEARNING_RATES):
-        return {name: value for name, value in row.items() if not (_is_empty(value) and _OF_ITS_OWN_ROW.match(name))}
+        # As null, a NaN there counts only where its column's rhythm has a value due.
+        return {
+            name: None if _is_empty(value) and _OF_ITS_OWN_ROW.match(name) else value for name, value in row.items()
+        }
     return row
 
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from rlverdict.formats.samples import text_statistics, token_statistics
 from rlverdict.formats.samples.sample import Array, Origin, Sample
-from rlverdict.model import layout
+from rlverdict.model import layout, limits
 from rlverdict.model.secrets import scrubbed
 from rlverdict.model.text import abridged
 from rlverdict.trial import samples
@@ -25,7 +25,6 @@ _AS_THEY_ARE = (
     *("length", "truncated", "removed", "oldest", "newest"),
 )
 _MOST_PARTS = 32
-_EXCERPT = 2000
 _EMPTY_ANSWER = r"(<answer>\s*</answer>|\\boxed\{\s*\}[$. ]*)\s*(<[^<>]*>\s*)?$"
 _ALL_VARIETIES, _LATER_VARIETIES = 16, 256  # it is slow, so in a long file it is measured for a few rows
 
@@ -134,4 +133,5 @@ def _text(content: str | Array | None) -> str | None:
 
 def _excerpt(sampled: str | Array | None) -> str | None:
     content = _text(sampled)
-    return None if content is None else abridged(scrubbed(abridged(content, 4 * _EXCERPT)), _EXCERPT)
+    width = limits.EXCERPT_CHARACTERS
+    return None if content is None else abridged(scrubbed(abridged(content, 4 * width)), width)

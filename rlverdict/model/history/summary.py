@@ -30,6 +30,8 @@ class Summary(msgspec.Struct, frozen=True):
     curves: list[Sparkline]
     first_warning: str = ""
     what_to_do: str = ""
+    so_far: str | None = None  # the status of a running one
+    run_name: str = ""  # in a tracker, where `name` is only an id
 
     @classmethod
     def of(cls, name: str, verdict: Verdict) -> Summary:
@@ -50,4 +52,6 @@ class Summary(msgspec.Struct, frozen=True):
             [Sparkline(each.metric, each.role, each.points, each.level, each.last_step) for each in verdict.trends],
             shorten(verdict.warnings[0].message, 400) if verdict.warnings else "",
             verdict.what_to_do,
+            verdict.status if verdict.live else None,
+            "" if verdict.trial.url.endswith(f"/{verdict.trial.name}") else verdict.trial.name,
         )

@@ -21,6 +21,7 @@ from rlverdict.pipeline.publish.announcing import announce
 from rlverdict.pipeline.publish.verdicts import publish
 from rlverdict.pipeline.read import Scans
 from rlverdict.rules.second_read import Place
+from rlverdict.store import Entry
 from rlverdict.trial import progress
 from rlverdict.trial.run import Run
 from rlverdict.trial.scan import Scan
@@ -38,15 +39,21 @@ class LiveCheck(InProcess):
         self.request, self._follower = request, Follower()
         self._of_baselines: dict[str, Scan] = {}
         self._values: dict[str, Scan] = {}
-        self._last: tuple[Plan, Conclusion] | None = None
+        self._last: tuple[Plan, Conclusion, Scans] | None = None
         self._stored: Conclusion | None = None
 
     def poll(self) -> Verdict:
         plan = make_plan(self.request)
         if self._last is None or self._last[0].fingerprint != plan.fingerprint:
             self.shared = {}
-            self._last = plan, sequence.judge(plan, self.read(plan), self)
+            scans = self.read(plan)
+            self._last = plan, sequence.judge(plan, scans, self), scans
         return self._last[1].verdict
+
+    @property
+    def files(self) -> frozenset[Entry]:
+        """At the last poll."""
+        return frozenset(entry for unit in (self._last[0].trial.units if self._last else ()) for entry in unit.entries)
 
     @property
     def has_news(self) -> bool:
@@ -55,8 +62,8 @@ class LiveCheck(InProcess):
     def share(self, api: str | None) -> None:
         """Store the last poll's verdict and, if there is a server, announce its new errors."""
         if self._last:
-            plan, conclusion = self._last
-            if publish(plan, conclusion) and api:
+            plan, conclusion, scans = self._last
+            if publish(plan, sequence.with_exhibits(plan, scans, self, conclusion)) and api:
                 announce(api, plan.out, alarms.of_errors(conclusion.verdict, plan.out, plan.request.root))
             self._stored = conclusion
 

@@ -36,6 +36,7 @@ def announced(out: str, view: View) -> list[str] | None:
 def of_verdict(verdict: Verdict, out: str, root: str | None) -> Event:
     cause = verdict.first_cause
     content = payload(verdict.trial.url, verdict.status, verdict.headline, cause.rule if cause else None, out, root)
+    content["link"] = link_of(verdict, out, root)
     return Event.about(
         verdict.trial.url, f"rlverdict.verdict.{verdict.status}", f"{verdict.fingerprint}#{verdict.status}", content
     )
@@ -63,3 +64,8 @@ def remember(out: str, events: Sequence[Event]) -> None:
     ):
         content = json.dumps({"rlverdict_events": [*(sent or ()), *new][-_REMEMBERED:]})
         store_for(out).write(locations.join(out, ANNOUNCED), content.encode())
+
+
+def link_of(verdict: Verdict, out: str, root: str | None) -> str | None:
+    """To its report. A live one is meant to change."""
+    return links.address(locations.join(out, "report.html"), root, None if verdict.live else verdict.fingerprint)

@@ -51,14 +51,16 @@ def way_back(root: str | None, trial: str) -> str | None:
 
 
 def publish(table: SweepTable) -> None:
-    """A sweep's rows, but for those that a check has written since the sweep read them."""
+    """A sweep's rows, but for those that a check has written since the sweep read them, or that it did not cover."""
 
     def merged(old: SweepTable | None) -> SweepTable:
         rows = {row.trial: row for row in table.rows}
         for row in old.rows if old else ():
-            if row.seen > (rows[row.trial].seen if row.trial in rows and rows[row.trial].checked else table.began):
+            read_at = rows[row.trial].seen if row.trial in rows and rows[row.trial].checked else table.began
+            if row.seen > read_at or not table.covers(row.trial):
                 rows[row.trial] = row
-        return SweepTable(table.root, list(rows.values()), passed_over=table.passed_over)
+        others = {path: why for path, why in old.passed_over.items() if not table.covers(path)} if old else {}
+        return SweepTable(table.root, list(rows.values()), passed_over=others | table.passed_over)
 
     if table.rows or table.passed_over.keys() - {"."}:
         despite_conflicts(lambda: _rewrite(table.root, merged))

@@ -8,12 +8,11 @@ import sys
 from contextlib import suppress
 from html import escape
 
-from rlverdict.client import links
 from rlverdict.client.notification import Event
 from rlverdict.model.errors import StoreError
 from rlverdict.model.text import printable
 from rlverdict.model.verdict import Verdict
-from rlverdict.pipeline.publish.announcing import announced, remember
+from rlverdict.pipeline.publish.announcing import announced, link_of, remember
 from rlverdict.report import wording
 from rlverdict.store import locations
 from rlverdict.store.view import View
@@ -41,7 +40,7 @@ def _text(verdict: Verdict, out: str, root: str | None) -> str:
     """Slack acts on what is in angle brackets, such as a mention of everyone."""
     report = locations.join(out, "report.html")
     lines = (f"{wording.status(verdict)} {wording.title(verdict)}", verdict.headline, verdict.what_to_do)
-    return "\n".join(escape(printable(line), quote=False) for line in (*lines, links.address(report, root) or report))
+    return "\n".join(escape(printable(line), quote=False) for line in (*lines, link_of(verdict, out, root) or report))
 
 
 def _sent(text: str) -> bool:
@@ -50,7 +49,10 @@ def _sent(text: str) -> bool:
 
     try:
         content, headers = json.dumps({"text": text}).encode(), {"Content-Type": "application/json"}
-        urllib.request.urlopen(urllib.request.Request(os.environ[SETTING], content, headers), timeout=_SECONDS).close()
+        redirects = urllib.request.HTTPRedirectHandler()
+        redirects.redirect_request = lambda *_: None  # type: ignore[method-assign]  # it would go on without the text
+        request = urllib.request.Request(os.environ[SETTING], content, headers)
+        urllib.request.build_opener(redirects).open(request, timeout=_SECONDS).close()
     except (OSError, ValueError, HTTPException) as error:  # its text may hold the URL
         cause = getattr(error, "code", type(error).__name__)
         print(f"rlverdict: The webhook did not take the post ({cause}). It will be tried again.", file=sys.stderr)

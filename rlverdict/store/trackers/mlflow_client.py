@@ -42,7 +42,7 @@ class _MLflow:
                 ids = [each.experiment_id for each in _paged(client.search_experiments)]
                 runs = _paged(partial(client.search_runs, ids))
                 return [_tracked(client, run, f"{url}/{run.info.experiment_id}") for run in runs]
-            found = client.get_experiment_by_name(experiment)
+            found = client.get_experiment_by_name(experiment) or client.get_experiment_by_name(f"/{experiment}")
             if found := found or (experiment.isdecimal() and client.get_experiment(experiment)):
                 return [
                     _tracked(client, run, url) for run in _paged(partial(client.search_runs, [found.experiment_id]))

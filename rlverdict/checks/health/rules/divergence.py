@@ -73,12 +73,21 @@ def _rise(series: Series, bounds: _Bounds) -> Iterator[Finding]:
         level = "error" if top >= bounds.error * usual and not shift.end else "warning"
     elif not shift.is_real:
         return
-    levels = f"from {short(usual)} to {short(top)}"
+    levels, start = f"from {short(usual)} to {short(top)}", _first_take_off(series, shift.start, bounds)
     message = (
-        f"The {bounds.word}, {series.name}, takes off at step {series.steps[shift.start]}, {levels},"
+        f"The {bounds.word}, {series.name}, takes off at step {series.steps[start]}, {levels},"
         f" and ends at {short(np.exp(-shift.now))}."
     )
-    yield symptom(series, shift.start, level, f"{bounds.word} takes off ({levels})", message, shift.end)
+    yield symptom(series, start, level, f"{bounds.word} takes off ({levels})", message, shift.end)
+
+
+def _first_take_off(series: Series, start: int, bounds: _Bounds) -> int:
+    """A lull that is shorter than the excursion before it was no recovery."""
+    earlier = fall(-np.log(series.values[:start])) if start >= 3 * scales.FEWEST else None
+    if not earlier or earlier.size < np.log(bounds.warning) or np.exp(-earlier.low) < bounds.limit:
+        return start
+    lull = start - (earlier.end or start)
+    return _first_take_off(series, earlier.start, bounds) if 2 * lull < start - earlier.start else start
 
 
 def _kl(training: Training) -> Iterator[Finding]:

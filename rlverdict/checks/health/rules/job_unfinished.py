@@ -1,16 +1,18 @@
 from __future__ import annotations
 
 from rlverdict.checks.health.facts import Health
+from rlverdict.model.citation import Citation
 from rlverdict.model.finding import Finding
 from rlverdict.model.phrases import counted
 from rlverdict.rules.rule import Findings, Rule
+from rlverdict.trial import ending
 from rlverdict.trial.events import JobFinish, JobStart
 
 
 @Rule(
     "health.job-unfinished",
     "gap",
-    detects="The recorder logged the start of the last job, but not its end on every rank.",
+    detects="The recorder logged the last job's start, but not its end on every rank; or a tracker has it as running.",
     matters="The job died, is still running, or lost its last uploads. What it did log may be sound.",
     causes="Pre-emption, a crash between two rollouts, a store that was down, or a loop that never calls `finish()`.",
     action="Read the end of the job's log, and resume it.",
@@ -18,6 +20,10 @@ from rlverdict.trial.events import JobFinish, JobStart
 )
 def job_unfinished(facts: Health) -> Findings:
     run = facts.run
+    if facts.outcome.ended == "running":
+        cited = [Citation(path=each.path) for each in ending.of_the_last_job(run) if each.outcome == "running"]
+        message = "The tracker has the job as still running. Judge it with --live, or wait for its end."
+        yield Finding.of(message, cited, step=facts.outcome.reached.step if facts.outcome.reached else None)
     for log in run.logs:
         for start in log.of(JobStart)[-1:]:
             finished = {finish.source for finish in log.of(JobFinish) if finish.time >= start.time}

@@ -1,0 +1,39 @@
+// A curve's points, as report/exhibits.py packs them.
+
+async function unpacked(text) {
+  if (!text) return { steps: [], values: [] };
+  const packed = new Blob([Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0))]);
+  const stream = packed.stream().pipeThrough(new DecompressionStream("deflate"));
+  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const count = planes.length / 8;
+  const bytes = planes.map((_, place) => planes[(place % 8) * count + (place >> 3)]);
+  const doubles = Array.from(new Float64Array(bytes.buffer));
+  let step = 0;
+  return { steps: doubles.slice(0, count / 2).map((more) => (step += more)), values: doubles.slice(count / 2) };
+}
+
+// The place of the step that is nearest to `step`.
+function nearest(steps, step) {
+  let [low, high] = [0, steps.length - 1];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    [low, high] = steps[middle] < step ? [middle, high] : [low, middle];
+  }
+  return step - steps[low] <= steps[high] - step ? low : high;
+}
+
+function spelled(value, digits = 6) {
+  if (!Number.isFinite(value)) return "not finite";
+  const rounded = Number(value.toPrecision(digits));
+  return rounded && (Math.abs(rounded) < 1e-4 || Math.abs(rounded) >= 1e7) ? rounded.toExponential() : String(rounded);
+}
+
+// The values at the logged step that is nearest to `step`.
+function reading({ trial, baseline }, step) {
+  const place = nearest(trial.steps, step);
+  const own = `step ${trial.steps[place]}: ${spelled(trial.values[place])}`;
+  if (!baseline.steps.length) return own;
+  const other = nearest(baseline.steps, trial.steps[place]);
+  const elsewhere = baseline.steps[other] === trial.steps[place] ? "" : ` at step ${baseline.steps[other]}`;
+  return `${own}, baseline ${spelled(baseline.values[other])}${elsewhere}`;
+}
