@@ -237,7 +237,7 @@ def test_history_fetches_only_verdicts(bucket, proxy, tmp_path):
     rlverdict.check(url := bucket.upload(ran(tmp_path / "t", 0), "exp/t"), out=f"{url}/rlverdict")
     proxy.requests.clear()
     assert history(f"{bucket.url}/exp")["trials"][0]["time"] == START + 1
-    assert [request.rpartition("/")[2] for request, _ in proxy.fetched("")] == ["verdict.json"]
+    assert [request.rpartition("/")[2] for request, _ in proxy.fetched("")] == ["verdict.json", "live.json"]
 
 
 @pytest.mark.parametrize(

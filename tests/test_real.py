@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import rlverdict
 from tests.builders import brief, check, cli, jsonl, rules, write
 from tests.services import REPOSITORY
 from tests.test_live import assert_grows_into_its_verdict
@@ -179,6 +180,8 @@ def test_guard_keeps_the_last_good_save_and_lets_the_next_job_run(tmp_path):
     spoiled, resumed, rerun = json.loads((written_by("guarded_again.py", tmp_path) / "jobs.txt").read_text())
     assert spoiled[0] < 100 and spoiled[1:] == ["fail", "checkpoint-50"]
     assert (resumed, rerun) == ([100, "pass", "checkpoint-100"], [40, "pass", "checkpoint-40"])
+    verdict = rlverdict.check(tmp_path)  # the saves that the earlier jobs left are no part of this one
+    assert verdict.findings == [] and "At the resume" not in verdict.model_dump_json()
 
 
 def test_one_run_of_a_database_is_named(tracked, tmp_path):

@@ -146,7 +146,7 @@ def test_runs_in_wandb(tmp_path):
 
 def test_a_sweep_with_out_writes_nothing_under_its_root(tmp_path):
     root, out = tmp_path / "root", tmp_path / "out"
-    write(root / "exp/rlverdict.toml", 'baseline = "latest-passing"')
+    write(root / "exp/rlverdict.toml", 'baseline = "@latest-passing"')
     for name, history in (("t1", SOUND), ("t2", COLLAPSED)):
         jsonl(root / f"exp/{name}/metrics.jsonl", history)
     before, sweep = sorted(root.rglob("*")), ("sweep", root, "--direct", "--quiet-period", 0, "--out")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import time
-from contextlib import suppress
-from functools import lru_cache
+from contextlib import ExitStack, suppress
+from functools import cache, lru_cache
 
 from rlverdict.cli import checking
 from rlverdict.client import server
@@ -34,13 +34,12 @@ def check_live(request: Request, form: str, without_prefect: bool) -> int:
 def watch(
     request: Request, interval: float, quiet_seconds: float, on_fail: str | None, without_prefect: bool, resumed: bool
 ) -> int:
-    def check(request: Request) -> Verdict:
-        with checking.checker(without_prefect) as run:
-            return run(request)
-
     api = None if without_prefect else server.configured_api()
     try:
-        verdict = Watch(request, interval, quiet_seconds, api, check, _tell, resumed).run()
+        with ExitStack() as stack:
+            # Prefect is started for the final check, and only once, as it keeps its server's address.
+            checker = cache(lambda: stack.enter_context(checking.checker(without_prefect)))
+            verdict = Watch(request, interval, quiet_seconds, api, lambda each: checker()(each), _tell, resumed).run()
     except UnpublishedError as error:
         _end(request, error.verdict, on_fail, is_stored=False)
         raise

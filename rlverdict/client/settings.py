@@ -73,7 +73,5 @@ def prefect_defaults() -> dict[str, str]:
         # Prefect rounds this one down, and at 0 the idle server takes a whole core.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
-        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     }
     return {name: value for name, value in defaults.items() if prefect_setting(name) is None}

@@ -94,8 +94,10 @@ def _packed(unit: Unit) -> bytes:
 
 
 def _worth_forking(units: Sequence[Unit]) -> list[Unit]:
-    # These readers use neither polars nor torch, whose thread pools do not survive a fork.
-    able = [unit for unit in units if unit.kind in ("events", "metrics") and not locations.scheme(unit.folder)]
+    # The thread pools of polars and torch do not survive a fork. Events and metrics are read without them.
+    is_fresh = sys.modules.keys().isdisjoint(("polars", "torch"))
+    local = (unit for unit in units if not locations.scheme(unit.folder) and not unit.pieces)
+    able = [unit for unit in local if is_fresh or unit.kind in ("events", "metrics")]
     return able if sys.platform == "linux" and able[1:] and sum(unit.size for unit in able) > _WORTH_FORKING else []
 
 

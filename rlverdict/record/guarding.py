@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +49,9 @@ class _Guard:
         """Each job has a file of its own, and is not stopped for what an earlier one left in the folder."""
         from rlverdict.pipeline.live.own_errors import OwnErrors
 
-        self._rows = self._trial / f"logs/{time.strftime('%Y%m%d_%H%M%S', time.gmtime())}/metrics.jsonl"
+        seconds = (time.strftime("%Y%m%d_%H%M%S", time.gmtime(second)) for second in count(int(time.time())))
+        files = (self._trial / f"logs/{second}/metrics.jsonl" for second in seconds)
+        self._rows = next(file for file in files if not os.path.exists(file))
         self._look, self._told, self._next_step = None, set(), 0
         if state.is_world_process_zero:
             with suppress(Exception):  # the first look says what is wrong

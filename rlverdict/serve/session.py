@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 
 from rlverdict.client import server, settings
-from rlverdict.serve.home import log_file, starting_server
+from rlverdict.serve.embedded import embedded_server
 
 _SILENT = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL": "CRITICAL"}
 _FINAL = ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]
@@ -27,38 +27,12 @@ def session() -> Iterator[None]:
         server.request(api, "/flows/count", {})  # Prefect's own client takes half a minute to give up
         yield
         return
-    os.environ.pop("PREFECT_API_URL", None)
-    from prefect.server.api.server import SubprocessASGIServer
-
-    embedded = SubprocessASGIServer()
-    try:
-        with starting_server(), _output_to_log():
-            embedded.start()
-    except RuntimeError:
-        embedded.stop()
-        raise server.ServerError(f"Prefect's embedded server did not start; see {log_file('server')}.") from None
-    try:
-        yield
-    finally:
-        with suppress(server.ServerError):
-            _wait_for_history(embedded.api_url)
-        embedded.stop()
-
-
-@contextmanager
-def _output_to_log() -> Iterator[None]:
-    """A child that starts here writes to the log, and so does not hold the caller's pipes open."""
-    sys.stdout.flush()
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    try:
-        with log_file("server").open("ab") as log:
-            for descriptor in saved:
-                os.dup2(log.fileno(), descriptor)
-        yield
-    finally:
-        for descriptor, original in saved.items():
-            os.dup2(original, descriptor)
-            os.close(original)
+    with embedded_server(meanwhile=lambda: import_module("rlverdict.flows.check")) as api:
+        try:
+            yield
+        finally:
+            with suppress(server.ServerError):
+                _wait_for_history(api)
 
 
 def _wait_for_history(api: str) -> None:

@@ -109,7 +109,7 @@ class Saves:
         saves: dict[str, Save] = {}
         for folder, files in by_folder.items():
             path, step = layout.save_of(folder)
-            if not any(file.is_stub for file in files) and (step or 0) <= (self.last_step or step or 0):
+            if not any(file.is_stub for file in files) and not self.is_left_over(step):
                 role = re.sub(r"\d+", "", folder.removeprefix(path).strip("/"))
                 saves.setdefault(path, Save(path, step)).models.append(Model(folder, role, files))
         found = sorted(saves.values(), key=lambda save: (save.step is None, save.step or 0, natural(save.path)))
@@ -119,6 +119,9 @@ class Saves:
         newest += [save for save in found if save.step is None and with_weights]
         promising = [save for save in newest if any(f.mapped or f.needs for model in save.models for f in model.files)]
         return [save for save in found if save in with_weights or save in promising]
+
+    def is_left_over(self, step: int | None) -> bool:
+        return bool(step and self.last_step and step > self.last_step)
 
     @property
     def stubs(self) -> int:

@@ -31,7 +31,7 @@ def incomplete(facts: Saved) -> Findings:
     states = [file for file in facts.run.metric_files if file.is_checkpoint] if newest and not facts.run.is_live else []
     for file in states:
         folder, step = layout.save_of(posixpath.dirname(file.path))
-        if (step or 0) > (newest or 0):
+        if (step or 0) > (newest or 0) and not facts.saves.is_left_over(step):
             message = f"The checkpoint {folder} has no weights, though earlier ones do."
             yield Finding.of(message, [Citation(path=file.path)], step=step, only_warns=True)
     return len(facts.saves.all)
