@@ -168,7 +168,11 @@ class Run:
     def samples(self) -> SampleStore:
         tables = [table for scan in self.scans for table in scan.samples]
         reached = self._last_rollout_of_a_rerun() if tables else None
-        return SampleStore(tables, None if reached is None else reached + 1, self.is_live)
+        return self._once(
+            f"samples up to {reached}",
+            (scan for scan in self.scans if scan.samples),
+            lambda: SampleStore(tables, None if reached is None else reached + 1, self.is_live),
+        )
 
     @property
     def config(self) -> TrainerConfig | None:

@@ -60,11 +60,11 @@ class SampleStore:
     def read(self, batches: Collection[Batch]) -> pl.DataFrame:
         keys = self._keys(batches)
         steps = keys["step"].unique().to_list()
-        found = [
+        found = pl.collect_all(
             _unpacked(table).filter(pl.col("step").is_in(steps))
             for table, content in zip(self.tables, self._contents, strict=True)
             if not content.keys().isdisjoint(batches)
-        ]
+        )
         table = pl.concat(
             [pl.DataFrame(schema={**keys.schema, "path": pl.String, "row": pl.Int64}), *found], how="diagonal"
         )
@@ -91,18 +91,13 @@ class SampleStore:
 
     def mean_rewards(self) -> pl.DataFrame:
         """By step, with a file of each. Where a dump has only the reward's parts, they are summed."""
-        sums = [pl.DataFrame(schema={**self._keys([]).schema, "path": pl.String, "sum": pl.Float64, "len": pl.UInt32})]
-        for table in self.tables:
-            names = pl.read_parquet_schema(table)
-            if scores := ["reward"] if "reward" in names else [name for name in names if name.startswith(samples.PART)]:
-                frame = _unpacked(table, (*_KEY, "path", *scores))
-                total = pl.col("reward") if "reward" in names else pl.sum_horizontal(pl.col(scores).fill_nan(None))
-                scored = frame.select(*_KEY, "path", sum=total).filter(pl.col("sum").is_finite())
-                sums.append(scored.group_by(_KEY).agg(pl.col("path").min(), pl.col("sum").sum(), pl.len()))
         # AReaL's step is a weight version, whose samples come from several steps and in no order.
         wanted = [b for b in self.current if not b.eval and b.step != NO_STEP and b.source not in _BY_VERSION]
-        own = pl.concat(sums).join(self._keys(wanted), on=_KEY, how="semi").group_by("step")
-        return own.agg(pl.col("path").min(), reward=(pl.col("sum").sum() / pl.col("len").sum()).round(12)).sort("step")
+        if not wanted:
+            return pl.DataFrame(schema={"step": pl.Int64, "path": pl.String, "reward": pl.Float64})
+        own = pl.concat(self._totals).filter(pl.col("scored") > 0).join(self._keys(wanted), on=_KEY, how="semi")
+        mean = (pl.col("sum").sum() / pl.col("scored").sum()).round(12)
+        return own.group_by("step").agg(pl.col("path").min(), reward=mean).sort("step")
 
     def _keys(self, batches: Collection[Batch]) -> pl.DataFrame:
         return pl.DataFrame(list(batches), {name: samples.schema()[name] for name in _KEY}, orient="row")
@@ -148,13 +143,28 @@ class SampleStore:
     @cached_property
     def files(self) -> list[tuple[Batch, str]]:
         """Each batch, with each file that holds some of it."""
-        found = (_unpacked(table, (*_KEY, "path")).unique().iter_rows() for table in self.tables)
-        return [(Batch(*row[:-1]), row[-1]) for rows in found for row in rows]
+        return [(Batch(*row[:4]), row[4]) for totals in self._totals for row in totals.iter_rows()]
 
     @cached_property
-    def _contents(self) -> list[dict[Batch, int]]:
-        counted = (_unpacked(table, _KEY).group_by(_KEY).len().iter_rows() for table in self.tables)
-        return [{Batch(*row[:-1]): row[-1] for row in rows} for rows in counted]
+    def _totals(self) -> list[pl.DataFrame]:
+        """For each table, by batch and file: how many samples it has, how many have a reward, and the sum of those."""
+        queries = []
+        for table in map(_unpacked, self.tables):
+            names = table.collect_schema().names()
+            parts = [pl.col(name).fill_nan(None) for name in names if name.startswith(samples.PART)]
+            summed = pl.sum_horizontal(parts) if parts else pl.lit(None, pl.Float64)
+            table = table.select(*_KEY, "path", reward=pl.col("reward") if "reward" in names else summed)
+            finite = pl.when(pl.col("reward").is_finite()).then("reward")
+            queries.append(table.group_by(*_KEY, "path").agg(pl.len(), scored=finite.count(), sum=finite.sum()))
+        return pl.collect_all(queries)
+
+    @cached_property
+    def _contents(self) -> list[Counter[Batch]]:
+        contents: list[Counter[Batch]] = [Counter() for _ in self.tables]
+        for content, totals in zip(contents, self._totals, strict=True):
+            for row in totals.iter_rows():
+                content[Batch(*row[:4])] += row[5]
+        return contents
 
     @cached_property
     def _sizes(self) -> Counter[Batch]:
@@ -171,14 +181,13 @@ class SampleStore:
         return rows
 
 
-def _unpacked(table: bytes, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    frame = pl.read_parquet(table, columns=list(columns) if columns else None)
-    return frame.with_columns(pl.col("step").fill_null(NO_STEP))
+def _unpacked(table: bytes) -> pl.LazyFrame:
+    return pl.scan_parquet(table).with_columns(pl.col("step").fill_null(NO_STEP))
 
 
 def _compares_training_data(table: bytes) -> bool:
     """miles leaves the trainer's log-probabilities out of that dump if it skips their forward pass."""
-    frame = _unpacked(table)
+    frame = _unpacked(table).collect()
     return "compared" in frame.columns and frame.filter(source="train_data")["compared"].count() > 0
 
 

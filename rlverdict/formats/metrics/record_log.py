@@ -61,12 +61,12 @@ def _fragments(blob: Blob, header: bytes) -> Iterator[tuple[int, bytes]]:
             )
         place = 0 if index > first else passed if blob.start else len(header)
         while block[place : place + _FRAGMENT.size].strip(b"\0") and _BLOCK - place >= _FRAGMENT.size:
-            at, start = f"the record at byte {index * _BLOCK + place:,}", place + _FRAGMENT.size
+            at, start = index * _BLOCK + place, place + _FRAGMENT.size
             checksum, length, kind = _FRAGMENT.unpack(block[place:start].ljust(_FRAGMENT.size, b"\xff"))
             if (place := start + length) > len(block):
-                raise (CutOffError if len(block) < _BLOCK else UnreadableError)(f"{at} is cut off")
+                raise (CutOffError if len(block) < _BLOCK else UnreadableError)(f"the record at byte {at:,} is cut off")
             if zlib.crc32(block[start - 1 : place]) != checksum or not _WHOLE <= kind <= _LAST:
-                raise UnreadableError(f"{at} fails its checksum")
+                raise UnreadableError(f"the record at byte {at:,} fails its checksum")
             yield kind, block[start:place]
         if block[place:].strip(b"\0"):
             raise UnreadableError(f"the record at byte {index * _BLOCK + place:,} is damaged")

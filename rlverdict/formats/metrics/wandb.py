@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import deque
 from contextlib import suppress
-from itertools import repeat
-from operator import add
+from functools import lru_cache
+from itertools import compress, count
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -36,8 +37,8 @@ from rlverdict.trial.scan import Ending
 _HEADER = b":W&B\xe1\xbe\x00"
 _HISTORY, _OUTPUT, _EXIT = 2, 13, 18
 _LAST_LINES = 500
-_PLAIN_ITEM = re.compile(rb"\n([\0-\x7f])\x12([\0-\x7f])([ -~]{1,90}+)\x82\x01([\0-\x7f])([-+.\deE]{1,30}+)")
-_PLAIN_ITEMS = re.compile(b"(?:%s)*+" % _PLAIN_ITEM.pattern.replace(b"(", b"(?:"))
+# An item of one short key and a number: all that comes before the number, and the number.
+_PLAIN_ITEM = re.compile(rb"(\n[\0-\x7f]\x12[\0-\x7f][ -~]{1,90}+\x82\x01[\0-\x7f])([-+.\deE]{1,30}+)")
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
 
@@ -51,9 +52,11 @@ def read(blob: Blob, reading: Reading, shortcuts: bool = True) -> None:
     try:
         for number, record in record_log.records(blob, _HEADER):
             try:
-                if _HISTORY not in (fields := fields_of(record)):
+                if _OUTPUT in (fields := fields_of(record)):
+                    last_words.printed.extend(map(as_bytes, fields[_OUTPUT]))
+                elif _HISTORY not in fields:
                     reading.add_settings(blob.path, "W&B", tracked.of_wandb_record(fields))
-                    last_words.take(fields)
+                    last_words.take_exit(fields)
                 for history in map(as_bytes, fields.get(_HISTORY, ())):
                     plain, rest = _plain_items(history) if shortcuts else ({}, history)
                     # W&B writes the items of a row in any order.
@@ -76,13 +79,11 @@ class _LastWords:
     def __init__(self) -> None:
         self.exit_code: int | None = None
         self.is_cut_off = False
-        self._printed: deque[bytes] = deque(maxlen=_LAST_LINES)
+        self.printed: deque[bytes] = deque(maxlen=_LAST_LINES)  # as messages, since few jobs die
 
-    def take(self, record: Fields) -> None:
+    def take_exit(self, record: Fields) -> None:
         for each in messages(record, _EXIT):
             self.exit_code = signed(integer(each, 1))
-        for each in messages(record, _OUTPUT):
-            self._printed.append(string(each, 3)[-TAIL_BYTES // 16 :].encode())
 
     def ending(self, path: str) -> Ending:
         if self.is_cut_off:
@@ -90,11 +91,17 @@ class _LastWords:
         if not self.exit_code:
             return Ending(path, None if self.exit_code is None else "finished")
         console = Console()
-        console.take_block(b"".join(self._printed))
+        console.take_block(b"".join(map(_printed_text, self.printed)))
         cause = console.finish(path)[1].cause
         return Ending(
             path, "died", f"{cause}{', and' if cause else 'and'} W&B has its exit code as {self.exit_code}".lstrip()
         )
+
+
+def _printed_text(output: bytes) -> bytes:
+    with suppress(*DAMAGE):
+        return string(fields_of(output), 3)[-TAIL_BYTES // 16 :].encode()
+    return b""
 
 
 def _plain_items(history: bytes) -> tuple[dict[str, Any], bytes]:
@@ -102,17 +109,22 @@ def _plain_items(history: bytes) -> tuple[dict[str, Any], bytes]:
 
     The pattern takes any byte for a length, so all lengths are compared afterwards.
     """
-    end = run.end() if (run := _PLAIN_ITEMS.match(history)) else 0
-    if not end:
-        return {}, history
-    sizes, key_sizes, keys, value_sizes, values = zip(*_PLAIN_ITEM.findall(history, 0, end), strict=True)
-    of_keys, of_values = list(map(len, keys)), list(map(len, values))
-    expected = (bytes(map(add, map(add, of_keys, of_values), repeat(5))), bytes(of_keys), bytes(of_values))
-    if expected == tuple(map(b"".join, (sizes, key_sizes, value_sizes))):
+    parts = _PLAIN_ITEM.split(history)
+    between = parts[:-1:3]
+    end = 3 * next(compress(count(), between), len(between))
+    heads, values = parts[1:end:3], parts[2:end:3]
+    names = list(map(_key_in, heads))
+    if all(names) and list(map(len, values)) == list(map(itemgetter(-1), heads)):
         with suppress(msgspec.MsgspecError):
-            names = b"\0".join(keys).decode().split("\0")
-            return dict(zip(names, _decode_numbers(b"[%s]" % b",".join(values)), strict=True)), history[end:]
+            return dict(zip(names, _decode_numbers(b"[%s]" % b",".join(values)), strict=True)), b"".join(parts[end:])
     return {}, history
+
+
+@lru_cache(maxsize=1 << 16)
+def _key_in(head: bytes) -> str:
+    """Empty if the lengths of the item, the key and the value do not add up."""
+    key = head[4:-3]
+    return key.decode() if (head[1], head[3]) == (len(head) - 2 + head[-1], len(key)) else ""
 
 
 def _row(history: Fields, plain: dict[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ _AS_THEY_ARE = (
 )
 _MOST_PARTS = 32
 _EMPTY_ANSWER = r"(<answer>\s*</answer>|\\boxed\{\s*\}[$. ]*)\s*(<[^<>]*>\s*)?$"
+_ENDING = 256  # characters, in which an empty answer is looked for
 _ALL_VARIETIES, _LATER_VARIETIES = 16, 256  # it is slow, so in a long file it is measured for a few rows
 
 
@@ -108,7 +109,9 @@ def _text_columns(completions: Sequence[str | Array | None], rows: Sequence[int]
             text_statistics.variety(text) if text and (row < _ALL_VARIETIES or not row % _LATER_VARIETIES) else None
             for text, row in zip(texts, rows, strict=True)
         ],
-        "empty_answer": pl.Series(texts, dtype=pl.String).str.contains(_EMPTY_ANSWER),
+        "empty_answer": pl.Series([text and text.rstrip()[-_ENDING:] for text in texts], dtype=pl.String).str.contains(
+            _EMPTY_ANSWER
+        ),
         "scripts": scripts,
         "script_switches": switches,
     }
