@@ -73,5 +73,10 @@ def prefect_defaults() -> dict[str, str]:
         # Prefect rounds this one down, and at 0 the idle server takes a whole core.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
+        # These wake every five seconds, for things that no check waits on.
+        "PREFECT_SERVER_SERVICES_LATE_RUNS_LOOP_SECONDS": "30",
+        "PREFECT_SERVER_SERVICES_PAUSE_EXPIRATIONS_LOOP_SECONDS": "30",
+        "PREFECT_SERVER_SERVICES_CLEANUP_RECONCILER_LOOP_SECONDS": "30",
+        "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT30S",
     }
     return {name: value for name, value in defaults.items() if prefect_setting(name) is None}

@@ -25,7 +25,8 @@ TRIGGER: dict[str, Any] = {
     "match": {"prefect.resource.id": f"{RESOURCE_PREFIX}*"},
     "parameters": {"trial": "{{ event.payload.trial }}", "baseline": "{{ event.payload.baseline | default(none) }}"},
 }
-_POLL_SECONDS = 1
+# Each question costs the server some 15 ms, which is most of what an idle `serve` does.
+_CHECK_POLL_SECONDS, _SWEEP_POLL_SECONDS = 2, 5
 
 
 async def run(service: Service, channel: int) -> None:
@@ -46,8 +47,11 @@ async def run(service: Service, channel: int) -> None:
     )
     # One sweep at a time is a runner's limit, and not the deployment's, whose slot a stop can leave taken.
     runners = []
-    for deployment, limit in ((on_completion, service.concurrency), (scheduled, 1)):
-        runners.append(Runner(limit=limit, query_seconds=_POLL_SECONDS, prefetch_seconds=0, pause_on_shutdown=False))
+    for deployment, limit, poll in (
+        (on_completion, service.concurrency, _CHECK_POLL_SECONDS),
+        (scheduled, 1, _SWEEP_POLL_SECONDS),
+    ):
+        runners.append(Runner(limit=limit, query_seconds=poll, prefetch_seconds=0, pause_on_shutdown=False))
         await runners[-1].aadd_deployment(deployment)
     os.write(channel, b"ready")
     await asyncio.gather(*(runner.start() for runner in runners))

@@ -29,7 +29,7 @@ from rlverdict.store.view import View
 
 _STARTUP_SECONDS = 300
 _BIND_TRIES = 15
-_UPKEEP_SECONDS = 5
+_UPKEEP_SECONDS = 10
 
 
 class _StoppedError(Exception):

@@ -6,15 +6,19 @@ import asyncio
 import base64
 import hashlib
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from typing import Any, ClassVar
 
 import s3fs
+from botocore.utils import parse_timestamp
 
 from rlverdict.model.errors import DeniedError, InputsChangedError, TransientStoreError, UsageError, WriteConflictError
 from rlverdict.store import locations
@@ -28,6 +32,7 @@ _SMALL_AHEAD = 32
 # One dropped request should not cost a 15 GB scan its progress. Longer outages are the task's to retry.
 _PAUSES = (0.1, 0.4)
 _CHECKSUM_SETTINGS = ("request_checksum_calculation", "response_checksum_validation")
+_IN_A_LISTING = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _SPELLINGS = ('"{}"', "{}")
 
 
@@ -187,8 +192,7 @@ class S3Store(Store):
         pauses = iter(_PAUSES)
         while True:
             try:
-                async with self._connecting:
-                    client = await self._fs.set_session()
+                client = await self._client()
                 shape = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method]).input_shape
                 # s3fs adds these settings, such as a key for encryption, only to its own calls.
                 settings = {**self._fs.s3_additional_kwargs, **self._fs.req_kw}
@@ -203,6 +207,12 @@ class S3Store(Store):
             if type(translated) is not TransientStoreError or (pause := next(pauses, None)) is None:
                 raise translated
             await asyncio.sleep(pause)
+
+    async def _client(self) -> Any:
+        async with self._connecting:
+            client = await self._fs.set_session()
+            self._fs.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_moment)
+        return client
 
     def _start(self, request: Coroutine[Any, Any, Any]) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(request, self._fs.loop)
@@ -228,6 +238,13 @@ def _obstacle(item: dict[str, Any]) -> str | None:
     restored = item.get("RestoreStatus", {})
     is_archived = item.get("StorageClass") in ("GLACIER", "DEEP_ARCHIVE") and "RestoreExpiryDate" not in restored
     return "it is archived; restore it first" if is_archived else None
+
+
+@lru_cache(maxsize=4096)
+def _moment(text: str) -> datetime:
+    """botocore's own parser takes a tenth of the time that a dump of small files takes to fetch."""
+    moment: datetime = datetime.fromisoformat(text) if _IN_A_LISTING.fullmatch(str(text)) else parse_timestamp(text)
+    return moment
 
 
 def _seconds(item: dict[str, Any]) -> float:
