@@ -128,8 +128,7 @@ def test_the_symptoms_of_one_collapse_are_told_in_order(trial):
     (finding,) = verdict_of(trial, together(FLAT, moving("entropy", 150, 151, 0.5, 9), AT_THE_CAP, fall)).findings
     assert finding.step == 151
     assert re.search(
-        r"In order: at step 151, entropy takes off .*; at step 200, completions hit the cap and"
-        r" evaluation falls",
+        r"takes off at step 151.* Also at step 200, completions hit the cap and evaluation falls",
         finding.message,
     )
 

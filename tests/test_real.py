@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from tests.test_live import assert_grows_into_its_verdict
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real")]
 PYTHON = Path(sys.prefix, "real/bin/python")
 TRAININGS = ("healthy", "resumed", "resume-resets-lr", "dead", "one-reward-dies", "lr-zero", "killed")
-TRAININGS += ("adapter", "lr-one", "cap-of-one", "returns-none")
+TRAININGS += ("adapter", "lr-one", "cap-of-one", "returns-none", "resume-typo")
 
 
 def written_by(script, folder, *arguments):
@@ -130,6 +131,14 @@ def test_a_resume_equals_the_run_that_was_never_stopped(trl):
 )
 def test_trl_that_was_set_up_wrongly_opens_with_the_cause(trl, tmp_path, name, cause):
     assert cause in "".join(cli("check", trl / name, "--direct", "--out", tmp_path).stdout.splitlines()[1:3])
+
+
+def test_the_readme_opens_with_what_a_real_run_gets(trl, tmp_path):
+    """The levels may differ between processors."""
+    printed = cli("check", trl / "resume-typo", "--direct", "--out", tmp_path).stdout
+    story = re.search(r"^✗ FAIL.*?\n(.*?)\n```", (REPOSITORY / "README.md").read_text(), re.MULTILINE | re.DOTALL)[1]
+    story, printed = (re.sub(r"0\.\d{2,}|json:\d+", "", " ".join(each.split())) for each in (story, printed))
+    assert story in printed
 
 
 def with_nan(file):

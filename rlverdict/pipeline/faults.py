@@ -63,10 +63,10 @@ def as_one(symptoms: list[Finding]) -> Finding | None:
         return worst.but(message=shorten(f"{worst.message} It shows in {others} too.", limits.MESSAGE_CHARACTERS))
     events = "; ".join(
         f"at step {step}, {listed(each.part.phrase for each in at_once if each.part)}"
-        for step, at_once in groupby(symptoms, key=lambda symptom: symptom.step)
+        for step, at_once in groupby((each for each in symptoms if each is not weighty[0]), key=lambda each: each.step)
     )
     first = weighty[0].but(severity=worst.severity, settled=worst.settled)
-    return _joined(first, first, symptoms, f"In order: {events}.")
+    return _joined(first, first, symptoms, f"Also {events}.")
 
 
 def with_causes(findings: Sequence[Finding]) -> list[Finding]:

@@ -19,14 +19,14 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast, TrainerCallback, set_seed
 from trl import GRPOConfig, GRPOTrainer
 
-STEPS, FAULT_AT, SAVE_EVERY, KILLED_AT = 50, 16, 10, 25
+STEPS, FAULT_AT, SAVE_EVERY = 50, 16, 10
 WORDS = ["<pad>", "<end>", "say", "apple", "river", "stone", "cloud", "green", "horse", "music", "table", "yes"]
 WORDS += [str(digit) for digit in range(10)]
 
 
 class Killed(TrainerCallback):
     def on_step_end(self, args, state, control, **_):
-        if state.global_step == KILLED_AT:
+        if state.global_step == state.max_steps // 2:
             raise InterruptedError("the node is going down")
 
 
@@ -44,7 +44,7 @@ def toy():
     return model, tokenizer, prompts
 
 
-def trainer(out, name):
+def trainer(out, name, is_resumed=False):
     def correct(completions, trainer_state, **_):
         is_dead = name in ("one-reward-dies", "dead") and trainer_state.global_step + 1 >= FAULT_AT
         return [0.0 if is_dead else text.split().count("yes") / 8 for text in completions]
@@ -64,7 +64,8 @@ def trainer(out, name):
     model, tokenizer, prompts = toy()
     config = GRPOConfig(
         str(out),
-        max_steps=STEPS,
+        max_steps=2 * STEPS if name == "resume-typo" else STEPS,
+        temperature=(7.0 if is_resumed else 0.7) if name == "resume-typo" else 1.0,
         seed=int(name.removeprefix("seed-")) if name.startswith("seed-") else 42,
         learning_rate={"lr-zero": 0.0, "lr-one": 1.0}.get(name, 3e-3),
         per_device_train_batch_size=16,
@@ -89,7 +90,7 @@ def job(out, name, resume):
     with (out / "train.log").open("ab") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
-    grpo = trainer(out, name)
+    grpo = trainer(out, name, resume)
     if name == "killed" or (name.startswith("resume") and not resume):
         grpo.add_callback(Killed)
     if name == "resume-resets-lr" and resume:

@@ -30,4 +30,5 @@ def changed_at_resumes(run: Run) -> list[AtResume]:
             found.append(AtResume(saved[0] + 1, change, after))
         elif placed := own or restarts[-1:]:
             found.append(AtResume(placed[0].step or 0, change, after))
-    return found
+    # Several kinds of file may record one change.
+    return list({(each.step, each.change.key): each for each in reversed(found)}.values())[::-1]

@@ -15,6 +15,8 @@ from rlverdict.trial.setup import Setting
 
 _AT_ONCE = 5  # steps between symptoms
 _SOON = 50  # steps after a resume, in which a change there shows
+_CHANGED, _UNLIKE_THE_BASELINE, _UNUSUAL = range(3)  # the ways to stand out, the most telling first
+_BACK = "Put it back."
 
 
 def suspects(run: Run, baseline: Run | None, findings: Sequence[Finding]) -> list[Suspect]:
@@ -25,20 +27,21 @@ def suspects(run: Run, baseline: Run | None, findings: Sequence[Finding]) -> lis
         # A later symptom follows from the first, and not from a setting of its own.
         first = [each for each in finding.symptoms if (each.step or 0) <= (finding.step or 0) + _AT_ONCE]
         reasons = [
-            (
-                rank,
-                Suspect(
-                    key=each.key, value=each.value, why=why, remedy=cause.remedy, rule=finding.rule, where=each.where
-                ),
-            )
+            (rank, _suspect(each, why, _BACK if rank == _CHANGED else cause.remedy, finding))
             for cause in CAUSES
             for symptom in ([] if finding.waived else first or [finding])
             if symptom.rule in cause.rules and (each := run.setup.concepts.get(cause.concept))
             for rank, why in _reasons(cause, each, symptom, run, baseline, resumes)
         ]
+        if any(rank == _CHANGED for rank, _ in reasons):  # the run did well with the other settings until then
+            reasons = [reason for reason in reasons if reason[0] != _UNUSUAL]
         for _, suspect in sorted(reasons, key=lambda reason: reason[0]):
             found.setdefault(suspect.key, suspect)
     return list(found.values())
+
+
+def _suspect(setting: Setting, why: str, remedy: str, finding: Finding) -> Suspect:
+    return Suspect(key=setting.key, value=setting.value, why=why, remedy=remedy, rule=finding.rule, where=setting.where)
 
 
 def _reasons(
@@ -50,12 +53,12 @@ def _reasons(
     for each in resumes:
         is_soon = finding.step is not None and 0 <= finding.step - each.step + 1 <= _SOON
         if each.change.key == setting.key and is_soon and _is_worse(cause, each.change.before, each.change.after):
-            yield 0, f"It was {each.change.before} until the resume at step {each.step}."
+            yield _CHANGED, f"It was {each.change.before} until the resume at step {each.step}."
     theirs = baseline.setup.concepts.get(cause.concept) if baseline else None
     if theirs and _is_worse(cause, theirs.value, setting.value):
-        yield 1, f"The baseline has {theirs.value}."
+        yield _UNLIKE_THE_BASELINE, f"The baseline has {theirs.value}."
     if (number := run.setup.number(cause.concept)) is not None and (why := cause.unusual(number, run, finding)):
-        yield 2, why
+        yield _UNUSUAL, why
 
 
 def _is_worse(cause: Cause, before: Value, after: Value) -> bool:

@@ -21,7 +21,7 @@ from rlverdict.rules.rule import Findings, Rule
         " only warns."
     ),
     matters="The weights were not restored, or the reference is now the resumed model and not the first.",
-    causes="A wrong path to resume from, an adapter that was not loaded, or a reference built after the resume.",
+    causes="A wrong path to resume from, an adapter that was not loaded, a changed setting, or a new reference.",
     action="Read how the job loaded its checkpoint, and resume again from the one before.",
     shows="collapse",
 )
@@ -45,6 +45,6 @@ def _reset(series: Series, place: int, is_reward: bool) -> Iterator[Finding]:
     is_real = before - after >= scales.REAL * noise(earlier) / np.sqrt(width)
     if is_real and before - after >= scales.MOST * min(gained, before - first) > 0:
         levels, step = f"from {short(before)} to {short(after)}", series.steps[place]
-        what = "reward" if is_reward else "KL to the reference"
+        what = "mean reward" if is_reward else "KL to the reference"
         message = f"At the resume at step {step} the {what}, {series.name}, drops {levels}, as at the run's start."
         yield symptom(series, place, "error" if is_reward else "warning", f"{what} starts again ({levels})", message)
