@@ -58,7 +58,7 @@ def main(out):
     )
     entries = {
         trl._Attachment: trl._CALLBACKS,
-        job.Job: ("before_step", "after_step"),
+        job.JobRecorder: ("before_step", "after_step"),
         witness.Witness: ("hook", "marks"),
     }
     for kind, names in entries.items():

@@ -27,7 +27,7 @@ from rlverdict.pipeline.plan.request import Request
 from rlverdict.pipeline.publish import dump
 from rlverdict.rules.result import CheckResult
 from rlverdict.store import locations
-from rlverdict.tasks.cache import Judged, storage
+from rlverdict.tasks.cache import PackedResult, storage
 from rlverdict.tasks.check import combine, run_check
 from rlverdict.tasks.fetch import pin_inputs, scan
 from rlverdict.tasks.publish import announce, dump_trajectories, publish_verdict
@@ -129,11 +129,11 @@ class _Tasks(sequence.Steps):
         return _results(scan, Scan, [(unit,) for unit in units], 2 * runner.workers())
 
     def judge(self, calls: Sequence[sequence.Checking]) -> Iterator[CheckResult | BaseException]:
-        for result in _results(run_check, Judged, calls, len(calls)):
-            yield result.result() if isinstance(result, Judged) else result
+        for result in _results(run_check, PackedResult, calls, len(calls)):
+            yield result.result() if isinstance(result, PackedResult) else result
 
     def conclude(self, plan: Plan, results: Mapping[str, CheckResult], read: Inventory) -> Conclusion:
-        return tallied(combine)(plan, {name: Judged.of(result) for name, result in results.items()}, read)
+        return tallied(combine)(plan, {name: PackedResult.of(result) for name, result in results.items()}, read)
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None:
         tallied(dump_trajectories)(order, scans)

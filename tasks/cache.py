@@ -24,13 +24,13 @@ from rlverdict.trial.scan import Scan
 _COMPRESS_BELOW = 16 << 20  # larger results are tables of floats, which are slow to compress and gain little
 
 
-class Judged(msgspec.Struct):
-    """An result as bytes, which Prefect passes on without walking through every point of its plots."""
+class PackedResult(msgspec.Struct):
+    """A result as bytes, which Prefect passes on without walking through every point of its plots."""
 
     content: bytes
 
     @classmethod
-    def of(cls, result: CheckResult) -> Judged:
+    def of(cls, result: CheckResult) -> PackedResult:
         return cls(result.model_dump_json().encode())
 
     def result(self) -> CheckResult:
@@ -39,7 +39,7 @@ class Judged(msgspec.Struct):
 
 class _Entry(msgspec.Struct):
     scan: Scan | None = None
-    judged: Judged | None = None
+    judged: PackedResult | None = None
 
 
 class EvidenceSerializer(Serializer):  # Prefect cannot register a subscripted base

@@ -154,6 +154,6 @@ def test_a_rule_that_is_off_or_waived_bears_no_other_out(trial, policy):
     assert check(trial, policy=policy).status == "pass"
 
 
-def test_a_renamed_rule_says_what_to_write(trial):
-    with pytest.raises(rlverdict.UsageError, match=r"now part of samples\.prompts-replayed"):
-        check(trial, policy='rules."health.data-replayed" = "error"')
+def test_the_glob_that_is_wrong_is_named(trial):
+    with pytest.raises(rlverdict.UsageError, match=r"glob logs/\*\*\.json,"):
+        check(curves(trial, loss=[1, 1]), policy='paths.metrics = ["**/*.csv", "logs/**.json"]')

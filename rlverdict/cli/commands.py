@@ -70,7 +70,7 @@ Plugins = Annotated[
 ]
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
@@ -100,7 +100,7 @@ def check(
     json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON, and nothing else.")] = False,
     direct: Direct = False,
     live: Annotated[bool, typer.Option("--live", help="The job is still running: judge what has settled.")] = False,
-    form: Annotated[Format, typer.Option("--format", help="How to print the verdict.")] = Format.TEXT,
+    form: Annotated[OutputFormat, typer.Option("--format", help="How to print the verdict.")] = OutputFormat.TEXT,
     run: Run = None,
     webhook: Webhook = None,
     plugin: Plugins = None,
@@ -110,7 +110,7 @@ def check(
     from rlverdict.pipeline.plan.request import Request
     from rlverdict.service.finished import has_ended_in_its_tracker
 
-    request, printed = Request.of(trial, baseline, policy, out, run=run), Format.JSON if json else form
+    request, printed = Request.of(trial, baseline, policy, out, run=run), OutputFormat.JSON if json else form
     if live and not has_ended_in_its_tracker(request.trial):
         from rlverdict.cli.watching import check_live
 

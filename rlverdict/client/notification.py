@@ -47,7 +47,7 @@ def notify(trial: str, baselines: Sequence[str] = ()) -> str:
     url, others = locations.normal(trial), [locations.normal(baseline) for baseline in baselines]
     if not locations.scheme(url) and not os.path.exists(url):
         raise UsageError(f"The trial {url} does not exist.")
-    payload = {"trial": url} | ({"baseline": others if others[1:] else others[0]} if others else {})
+    payload = {"trial": url} | ({"baseline": others if len(others) > 1 else others[0]} if others else {})
     event, now = Event(str(uuid.uuid4()), COMPLETED, url, payload), datetime.now(UTC)
     outlook = "The request is stored, and the next sweep will catch the trial."
     try:

@@ -15,10 +15,12 @@ PACKED = r"(?:\.gz|\.xz|\.bz2)?"
 @lru_cache(maxsize=64)
 def pattern(globs: tuple[str, ...], packed: bool = True) -> re.Pattern[str]:
     """`*` and `?` stay within a name, `**` crosses folders, and letter case does not matter."""
-    try:
-        choices = [glob_translate(glob.removeprefix("./")).removesuffix(r"\Z") for glob in globs]
-    except ValueError:
-        raise UsageError(
-            f"In the glob {max(globs, key=lambda g: '**' in g)}, write ** as a whole folder: **/*.csv."
-        ) from None
+    choices = map(_translated, globs)
     return re.compile(f"(?:{'|'.join(choices) or '(?!)'}){PACKED if packed else ''}", re.DOTALL | re.IGNORECASE)
+
+
+def _translated(glob: str) -> str:
+    try:
+        return str(glob_translate(glob.removeprefix("./"))).removesuffix(r"\Z")
+    except ValueError:
+        raise UsageError(f"In the glob {glob}, write ** as a whole folder: **/*.csv.") from None

@@ -249,7 +249,7 @@ def recognised(path: str, head: bytes) -> Format | None:
 def format_of(kind: Kind, blob: Blob) -> tuple[Format, Blob]:
     """By the file's name if that is a known one, else by its content, else by its ending or as the kind's first."""
     forms = [form for form in FORMATS if form.kind == kind]
-    if not forms[1:]:
+    if len(forms) < 2:
         return forms[0], blob
     if known := next((form for form in forms if pattern(form.globs).fullmatch(blob.path)), None):
         return known, blob

@@ -20,7 +20,7 @@ WORST_FIRST: tuple[Severity, ...] = ("error", "gap", "warning")
 Working = Annotated[T, Field(exclude_if=not_), SkipJsonSchema()]
 
 
-class Part(Frozen):
+class Symptom(Frozen):
     """A finding's part in a fault that has several symptoms. Those of one `fault` that overlap in time are joined."""
 
     fault: str
@@ -95,7 +95,7 @@ class Finding(Frozen):
     reports: Working[Sequence[Hole]] = ()
     excused_by: Working[Sequence[Hole]] = ()
     follows_from: Working[Sequence[str]] = ()
-    part: Working[Part | None] = None
+    part: Working[Symptom | None] = None
     earlier_quotes: Working[Sequence[Quote]] = ()
 
     @classmethod

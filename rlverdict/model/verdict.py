@@ -253,7 +253,7 @@ class Verdict(Frozen):
         passed = ", ".join(name for name, check in self.checks.items() if check.status == "pass")
         if any(finding.waived for finding in self.findings):
             return f"No rule is broken, apart from waived findings. Passed: {passed or 'none'}."
-        return f"No rule is broken{' so far' * self.live} in the checks that had evidence: {passed}."
+        return f"No rule is broken{' so far' if self.live else ''} in the checks that had evidence: {passed}."
 
 
 def status_of(findings: Iterable[Finding]) -> Status:

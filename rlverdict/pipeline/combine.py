@@ -15,12 +15,13 @@ from rlverdict.model.timeline import when
 from rlverdict.model.verdict import CheckStatus, CheckSummary, Trial, status_of
 from rlverdict.pipeline import faults
 from rlverdict.pipeline.severity import Severities
-from rlverdict.rules import inputs
+from rlverdict.rules import input_rules
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.result import CheckResult
 
 _EXCUSED = "It saw a breach that a gap in another check's evidence could explain."
 _UNPROVEN = "The records that could excuse this are missing, and the policy lets that gap pass."
+_OF_A_WHOLE_FILE = ("unreadable", "ambiguous", "seed")  # kinds of hole
 _UNSETTLED = "It counts in full if it lasts."
 
 
@@ -34,16 +35,20 @@ def combine(
         own = weighing.findings(name)
         checks[name] = _summary(name, result, weighing.status(name, own), own)
         findings += own
-    # Each check that a file feeds reports its problems.
-    findings = sorted({finding.published().model_dump_json(): finding for finding in findings}.values(), key=when)
+    findings = sorted(_distinct(findings), key=when)
     findings = [*faults.with_causes([f for f in findings if not f.waived]), *(f for f in findings if f.waived)]
     findings += weighing.under_the_policy(_no_evidence(checks, policy, is_live))
     if not is_live:
         unused = weighing.severities.unused_waivers()
         messages = [f"The waiver of {waiver.rule} ({waiver.reason}) matched no finding." for waiver in unused]
-        findings += weighing.under_the_policy(inputs.WAIVER_UNUSED.named(Finding.of(each)) for each in messages)
+        findings += weighing.under_the_policy(input_rules.WAIVER_UNUSED.named(Finding.of(each)) for each in messages)
     findings = [_cited(finding, any_input).published() for finding in _folded(sorted(findings, key=when))]
     return checks, sorted(findings, key=when)
+
+
+def _distinct(findings: Iterable[Finding]) -> Iterable[Finding]:
+    """Each check that a file feeds reports its problems."""
+    return {finding.published().model_dump_json(): finding for finding in findings}.values()
 
 
 class Weighing:
@@ -84,20 +89,22 @@ class Weighing:
             and self.severities.of_rule(rule) != "warning"
             for rule, count in self._results[check].examined.items()
         )
-        status = status_of(finding for finding in findings if has_run or finding.rule != inputs.LIMIT_UNUSED.name)
+        status = status_of(finding for finding in findings if has_run or finding.rule != input_rules.LIMIT_UNUSED.name)
         if status != "pass":
             return status
-        return "inconclusive" if any(map(self._is_excused, self._found[check])) else "pass" if has_run else "skipped"
+        if any(map(self._is_excused, self._found[check])):
+            return "inconclusive"
+        return "pass" if has_run else "skipped"
 
     def _with_holes_and_crashes(self, check: str, result: CheckResult) -> list[Finding]:
         findings = self.under_the_policy(result.findings)
         holes = [*result.holes, *(hole for each in findings if not each.waived for hole in each.excused_by)]
         crashes = [
-            inputs.crash(f"the {who} check" if who == check else f"the rule {who}", cause)
+            input_rules.crash(f"the {who} check" if who == check else f"the rule {who}", cause)
             for who, cause in result.crashes.items()
             if not self.severities.is_off(who)
         ]
-        return [*self.under_the_policy(inputs.of_holes(holes)), *findings, *crashes]
+        return [*self.under_the_policy(input_rules.of_holes(holes)), *findings, *crashes]
 
     def _is_excused(self, finding: Finding) -> bool:
         return not finding.waived and not self._standing.isdisjoint(finding.excused_by)
@@ -111,7 +118,7 @@ class Weighing:
         if finding.severity != "warning" and not finding.settled:
             return finding.but(severity="warning", message=f"{finding.message} {_UNSETTLED}")
         # To let a bad file pass is to judge without it. A hole in the log leaves the finding unproven.
-        is_unproven = any(hole.what not in ("unreadable", "ambiguous", "seed") for hole in finding.excused_by)
+        is_unproven = any(hole.what not in _OF_A_WHOLE_FILE for hole in finding.excused_by)
         if finding.severity == "error" and is_unproven:
             return finding.but(severity="gap", message=f"{finding.message} {_UNPROVEN}")
         return finding
@@ -145,7 +152,7 @@ def _no_evidence(checks: Mapping[str, CheckSummary], policy: Policy, is_live: bo
         message = f"Only the {passed} were checked: nothing shows how the training went{' yet' if is_live else ''}."
     else:
         return []
-    return [inputs.NO_EVIDENCE.named(Finding.of(message))]
+    return [input_rules.NO_EVIDENCE.named(Finding.of(message))]
 
 
 def _cited(finding: Finding, any_input: str | None) -> Finding:

@@ -19,7 +19,7 @@ from rlverdict.pipeline.read import Scans
 from rlverdict.report.exhibits import Exhibits
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.figures import Figures
-from rlverdict.rules.inputs import LEFT_OUT, NO_EVIDENCE
+from rlverdict.rules.input_rules import LEFT_OUT, NO_EVIDENCE
 from rlverdict.rules.result import CheckResult
 from rlverdict.trial.identity import hidden_changes, identity_of, started
 from rlverdict.trial.scan import Scan
@@ -47,7 +47,7 @@ class Conclusion(msgspec.Struct, frozen=True):
     exhibits: Exhibits = Exhibits()  # chosen only if a report is written
 
 
-def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
+def _passed_over(plan: Plan, scans: Scans) -> frozenset[tuple[str, str]]:
     passed_over = set()
     for url, run in plan.runs:
         used = {file.path for scan in scans[url].values() for file in scan.files}
@@ -56,14 +56,25 @@ def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
         used -= {end.path for scan in scans[url].values() for end in scan.endings if not end.outcome} - with_rows
         used |= {problem.path for scan in scans[url].values() for problem in scan.problems}
         passed_over |= {(run.folder, e.path) for unit in run.of("other") for e in unit.entries if e.path not in used}
-    own = list(scans[None].values())
+    return frozenset(passed_over)
+
+
+def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
+    own, passed_over = list(scans[None].values()), _passed_over(plan, scans)
     identity = identity_of(own)
     theirs = list(scans[plan.baselines[0].url].values()) if plan.baselines else []
     differing = changes(identity_of(theirs), identity, hidden_changes(theirs, own)) if theirs else []
     aside = left_out(plan.trial, own, [path for folder, path in passed_over if folder == plan.trial.folder])
     how = f"Nothing was read from {aside[0].what}. {aside[0].why}" if any(scan.unread for scan in own) else ""
     return Inventory(
-        _inputs(plan, own), frozenset(passed_over), aside, how, started(own), identity, differing, progress
+        inputs=_inputs(plan, own),
+        passed_over=passed_over,
+        left_out=aside,
+        how_to_read=how,
+        started=started(own),
+        identity=identity,
+        changes=differing,
+        progress=progress,
     )
 
 

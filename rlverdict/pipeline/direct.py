@@ -98,7 +98,9 @@ def _worth_forking(units: Sequence[Unit]) -> list[Unit]:
     is_fresh = sys.modules.keys().isdisjoint(("polars", "torch"))
     local = (unit for unit in units if not locations.scheme(unit.folder) and not unit.pieces)
     able = [unit for unit in local if is_fresh or unit.kind in ("events", "metrics")]
-    return able if sys.platform == "linux" and able[1:] and sum(unit.size for unit in able) > _WORTH_FORKING else []
+    return (
+        able if sys.platform == "linux" and len(able) > 1 and sum(unit.size for unit in able) > _WORTH_FORKING else []
+    )
 
 
 def _processes(units: int) -> Executor:

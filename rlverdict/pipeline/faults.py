@@ -38,7 +38,7 @@ def overlapping(findings: Iterable[Finding]) -> Iterator[list[Finding]]:
 
 def borne_out(symptoms: list[Finding]) -> list[Finding]:
     """A score that stays down may be a harder curriculum, but not beside another symptom."""
-    if not symptoms[1:] or all(map(is_hint, symptoms)):
+    if len(symptoms) < 2 or all(map(is_hint, symptoms)):
         return symptoms
     return [
         each.but(only_warns=False, part=each.part.model_copy(update={"is_hint": False}))
@@ -81,14 +81,19 @@ def with_causes(findings: Sequence[Finding]) -> list[Finding]:
         if causes:
             cause = min(causes, key=_seriousness)
             lead, other = sorted((cause, effect), key=_seriousness)
-            link = "The curves show it too" if lead is cause else "The samples show more"
             symptoms = sorted((s for f in (cause, effect) for s in f.symptoms or [f]), key=lambda s: s.step or 0)
             first = min(lead, other, key=lambda finding: finding.step or 0)
-            link = "It shows in this too" if rules[effect.rule].shows == "no update" else link
-            is_told = any(each.rule == other.rule for each in lead.symptoms)
-            both = _joined(lead, first, symptoms, "" if is_told else f"{link} ({other.rule}): {other.message}")
+            link = _link(effect, lead)
+            is_listed = any(each.rule == other.rule for each in lead.symptoms)
+            both = _joined(lead, first, symptoms, "" if is_listed else f"{link} ({other.rule}): {other.message}")
             joined = [both if each is lead else each for each in joined if each is not other]
     return joined
+
+
+def _link(effect: Finding, lead: Finding) -> str:
+    if catalogue().rules[effect.rule].shows == "no update":
+        return "It shows in this too"
+    return "The samples show more" if lead is effect else "The curves show it too"
 
 
 def _are_at_one_time(cause: Finding, effect: Finding) -> bool:

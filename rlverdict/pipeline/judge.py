@@ -9,10 +9,10 @@ from itertools import islice
 import msgspec
 
 from rlverdict.model.finding import Finding
+from rlverdict.pipeline.plan.code_digest import code_digest
 from rlverdict.pipeline.plan.inputs import Unit
 from rlverdict.pipeline.plan.plan import Plan
 from rlverdict.pipeline.plan.policy_file import naming_of
-from rlverdict.pipeline.plan.version import code_digest
 from rlverdict.pipeline.read import BASE, Scans, all_text
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.check import Check, Subject, crash_of

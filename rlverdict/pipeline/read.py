@@ -49,7 +49,7 @@ def all_text(units: Iterable[Unit]) -> list[Excerpt]:
 def failed_scan(unit: Unit, error: BaseException) -> Scan:
     """The files that shared a task with the one whose reader crashed are read again without it."""
     cause, kind = crash_of(error), "metrics" if unit.kind == "other" else unit.kind
-    if not unit.entries[1:]:
+    if len(unit.entries) < 2:
         return Scan(unit.kind, problems=[Problem(unit.entries[0].path, None, cause, crashed=True, kind=kind)])
     halves = []
     for entries in (unit.entries[: len(unit.entries) // 2], unit.entries[len(unit.entries) // 2 :]):

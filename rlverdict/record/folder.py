@@ -18,7 +18,7 @@ _PART_BYTES = 4 << 20  # an object cannot be appended to, so the open part is up
 _PATIENCE = 5.0  # seconds that a rollout waits for the upload of the one before
 
 
-class Folder:
+class OutputFolder:
     def __init__(self, out: str | os.PathLike[str]) -> None:
         self.url = locations.normal(out)
         self._store = store_for(self.url)

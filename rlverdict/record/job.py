@@ -25,7 +25,7 @@ from rlverdict.record.terms import Terms
 from rlverdict.record.witness import NAME, Witness
 
 
-class Job:
+class JobRecorder:
     def __init__(
         self, log: Log, ring: Ring, witness: Witness, state: checksums.TrainerState, optimizer: torch.optim.Optimizer
     ) -> None:
@@ -118,7 +118,7 @@ class Job:
 
     def _as_step_begins(self, _: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """With a closure, the gradient exists only once the optimizer has called that."""
-        closure = arguments[1] if arguments[1:] else options.get("closure")
+        closure = arguments[1] if len(arguments) > 1 else options.get("closure")
         if not callable(closure):
             return self.before_step()
 
@@ -127,7 +127,7 @@ class Job:
             self.before_step()
             return loss
 
-        if arguments[1:]:
+        if len(arguments) > 1:
             return (arguments[0], then_read, *arguments[2:]), options
         return arguments, {**options, "closure": then_read}
 

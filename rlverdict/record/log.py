@@ -10,14 +10,14 @@ from typing import Any
 
 import msgspec
 
-from rlverdict.record.folder import Folder, warn
+from rlverdict.record.folder import OutputFolder, warn
 from rlverdict.record.layout import Place
 
 _HELD_BYTES = 64 << 20  # while the disk fails; past it the log ends, as if the job had died
 
 
 class Log:
-    def __init__(self, folder: Folder, place: Place) -> None:
+    def __init__(self, folder: OutputFolder, place: Place) -> None:
         self.folder, self.place = folder, place
         self.rollout: int | None = None
         self.attempt: int | None = None

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from rlverdict.record import refusals
 from rlverdict.record.checksums import TrainerState
-from rlverdict.record.folder import Folder, warn
-from rlverdict.record.job import Job
+from rlverdict.record.folder import OutputFolder, warn
+from rlverdict.record.job import JobRecorder
 from rlverdict.record.layout import Layout
 from rlverdict.record.log import Log
 from rlverdict.record.ring import Ring
@@ -69,12 +69,12 @@ class Recorder:
         if at is None and (at := next((m for m in model.modules() if isinstance(m, nn.Embedding)), None)) is None:
             raise ValueError("The model has no nn.Embedding; name the module to watch with `at`.")
         self._model, self._buffers, self._regularised = model, checksum_buffers, regularised
-        self._layout, self._ring, self._folder = Layout.of(mesh), Ring(ring_size), Folder(out)
+        self._layout, self._ring, self._folder = Layout.of(mesh), Ring(ring_size), OutputFolder(out)
         self._witness = Witness(model, ring_size, self._layout.shards, trained[0])
         self._witness.in_parts = self._layout.is_pipelined
         self._hook = at.register_forward_hook(self._witness.hook)
         self._settings = settings or {}
-        self._watched: Job | None = None
+        self._watched: JobRecorder | None = None
         if optimizer:
             self.watch(optimizer)
 
@@ -92,7 +92,7 @@ class Recorder:
             first.get("param_names", []).append(NAME)
         log = Log(self._folder, self._layout.place(is_sharded(table)))
         state = TrainerState(self._model, optimizer, self._buffers)
-        self._watched, self._optimizer = Job(log, self._ring, self._witness, state, optimizer), optimizer
+        self._watched, self._optimizer = JobRecorder(log, self._ring, self._witness, state, optimizer), optimizer
         if log.is_main:
             self._folder.mark(finished=False)  # a resumed trial is running again
 
@@ -184,7 +184,7 @@ class Recorder:
         self._job.finish()
 
     @property
-    def _job(self) -> Job:
+    def _job(self) -> JobRecorder:
         if not self._watched:
             raise RuntimeError("Call watch(optimizer) first.")
         return self._watched

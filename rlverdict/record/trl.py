@@ -17,8 +17,8 @@ from torch import Tensor, nn
 
 from rlverdict.record import trl_rollouts
 from rlverdict.record.checksums import TrainerState
-from rlverdict.record.folder import Folder, warn
-from rlverdict.record.job import Job
+from rlverdict.record.folder import OutputFolder, warn
+from rlverdict.record.job import JobRecorder
 from rlverdict.record.layout import Layout
 from rlverdict.record.log import Log
 from rlverdict.record.ring import Ring
@@ -74,7 +74,7 @@ class _Attachment:
         self._trainer, self._model = trainer, trainer.model
         is_fsdp = trainer.is_fsdp_enabled
         self._layout = Layout.of(getattr(trainer.accelerator, "torch_device_mesh", None), "fsdp" if is_fsdp else "ddp")
-        self._folder, self._holder = Folder(out), nn.Module()
+        self._folder, self._holder = OutputFolder(out), nn.Module()
         like = next(parameter for parameter in self._model.parameters() if parameter.requires_grad)
         if not is_fsdp and trainer.accelerator.num_processes > 1:
             like = like.new_zeros(0, dtype=torch.float64)  # in a bucket of its own, it shifts no other sum
@@ -108,7 +108,7 @@ class _Attachment:
             self._trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
             optimizer.register_step_pre_hook(self._follow_zero_grad)
             witness.settle()
-            self._job = Job(
+            self._job = JobRecorder(
                 log, Ring(witness.size), witness, TrainerState(self._model, optimizer, buffers=False), optimizer
             )
             self._rollouts = trl_rollouts.Rollouts(trainer, self._job, witness)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rlverdict.record import trl_terms
-from rlverdict.record.job import Job
+from rlverdict.record.job import JobRecorder
 from rlverdict.record.tally import Tally
 from rlverdict.record.terms import Terms
 from rlverdict.record.trl_generation import Generation, samples_in
@@ -37,7 +37,7 @@ class _Pass(NamedTuple):
 
 
 class Rollouts:
-    def __init__(self, trainer: Any, job: Job, witness: Witness) -> None:
+    def __init__(self, trainer: Any, job: JobRecorder, witness: Witness) -> None:
         self._trainer, self._job, self._witness = trainer, job, witness
         self.number = trainer.state.global_step * trainer.args.gradient_accumulation_steps // micro_steps(trainer)[1]
         self._size = samples_of_a_rollout(trainer)

@@ -124,7 +124,7 @@ def span_chart(spans: Spans) -> Chart:
     return Chart(f"Oldest to newest version, by {spans.axis}", spans.axis.split()[0], left, x, y, True, bars=bars)
 
 
-class Stretch(NamedTuple):
+class GridSegment(NamedTuple):
     state: str
     columns: int
     first: int
@@ -134,20 +134,20 @@ class Stretch(NamedTuple):
 class GridView(NamedTuple):
     model: str | None
     columns: list[int]  # the first rollout of each
-    rows: dict[int, list[Stretch]]
+    rows: dict[int, list[GridSegment]]
 
 
 def grid_view(grid: Grid) -> GridView:
     """A long run has several rollouts in a column, which shows the worst of them."""
     size = math.ceil(len(grid.rollouts) / _GRID_COLUMNS)
     starts = range(0, len(grid.rollouts), size)
-    rows: dict[int, list[Stretch]] = {}
+    rows: dict[int, list[GridSegment]] = {}
     for cell, states in grid.cells.items():
         worst = [(min(states[start : start + size], key=_WORST_FIRST.index), start) for start in starts]
         merge = len(grid.cells) * len(starts) > 4000  # keeps the page small
         groups = [list(group) for _, group in groupby(worst, key=lambda each: each[0] if merge else each)]
         rows[cell] = [
-            Stretch(own[0][0], len(own), grid.rollouts[own[0][1]], grid.rollouts[: own[-1][1] + size][-1])
+            GridSegment(own[0][0], len(own), grid.rollouts[own[0][1]], grid.rollouts[: own[-1][1] + size][-1])
             for own in groups
         ]
     return GridView(grid.model, [grid.rollouts[start] for start in starts], rows)

@@ -14,7 +14,7 @@ import numpy as np
 
 from rlverdict.model.finding import Quote
 from rlverdict.rules.figures import Guide
-from rlverdict.trial.curves import Floats, Integers
+from rlverdict.stats.arrays import Floats, Integers
 
 _DIGITS = np.uint64(0xFFFF_FFFF_F000_0000)  # of a double: seven are left
 

@@ -74,10 +74,10 @@ def starter_policy(run: Run, results: Mapping[str, CheckResult]) -> str:
         lines += ["", "# [recovery]", "# min_healings = 1  # for a test of fault tolerance"]
     if any(run.paths(kind) for kind in ("trajectories", "rollout", "rollout_data")):
         lines += ["", "[versions]", "frozen_after = 5", "# max_span = 2  # versions within one sample"]
-        lines += ["# max_staleness = 2  # versions behind the rollout's newest"] * bool(run.paths("rollout_data"))
-        lines += ["# default_version = 0  # some samples have no versions"] * any(
-            finding.rule == "versions.missing" for finding in results["versions"].findings
-        )
+        if run.paths("rollout_data"):
+            lines.append("# max_staleness = 2  # versions behind the rollout's newest")
+        if any(finding.rule == "versions.missing" for finding in results["versions"].findings):
+            lines.append("# default_version = 0  # some samples have no versions")
     if "samples" in able:
         lines += ["", "[samples]", "quote = true  # false keeps all sample text out of every output"]
     if curves:

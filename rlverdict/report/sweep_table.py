@@ -77,7 +77,7 @@ class Row(msgspec.Struct, frozen=True):
 class SweepTable(msgspec.Struct, frozen=True):
     root: str
     rows: list[Row]
-    stories: dict[str, Overview] = {}  # by experiment
+    overviews: dict[str, Overview] = {}  # by experiment
     began: float = 0.0  # when the stored verdicts were read
     passed_over: dict[str, str] = {}  # why, by folder
     within: str = ""  # the only folder under the root that was swept

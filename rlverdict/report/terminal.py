@@ -79,7 +79,7 @@ def show_verdict(verdict: Verdict, report: str | None, hints: Iterable[str] = ()
     if verdict.left_out:
         _line(console, _text(f"Unread: {wording.left_out(verdict)}", "dim"))
     if not verdict.live:
-        _line(console, _text(f"Ended:  {wording.ended(verdict)}", "dim" * (verdict.ended == "finished")))
+        _line(console, _text(f"Ended:  {wording.ended(verdict)}", "dim" if verdict.ended == "finished" else ""))
     if main := [f"{role} = {metrics[0]}" for role, metrics in wording.roles(verdict).items() if role in _MAIN_ROLES]:
         _line(console, _text(f"Taken:  {', '.join(main)}", "dim"))
     if changed := [f"{c.key}: {wording.setting(c.before)} to {wording.setting(c.after)}" for c in verdict.changes]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from rlverdict.model.citation import Citation
 from rlverdict.model.finding import Finding
-from rlverdict.trial.curves import Curve, Integers
+from rlverdict.stats.arrays import Integers
+from rlverdict.trial.curves import Curve
 
 
 def at_steps(curve: Curve, steps: Integers, message: str, *more: Citation, only_warns: bool = False) -> Finding:

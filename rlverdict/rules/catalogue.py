@@ -21,19 +21,18 @@ from pydantic import BeforeValidator, Field, create_model
 from rlverdict.model.errors import UsageError
 from rlverdict.model.policy import Policy, as_list
 from rlverdict.model.text import shorten
-from rlverdict.rules import inputs
+from rlverdict.rules import input_rules
 from rlverdict.rules.check import Check
 from rlverdict.rules.rule import Rule
 
 GROUP = "rlverdict.checks"
 FILES = "RLVERDICT_PLUGINS"  # in the environment, so that the runs which `serve` starts have them too
-_RENAMED = {"health.data-replayed": "samples.prompts-replayed", "health.data-skipped": "samples.prompts-skipped"}
 
 
 @dataclass
 class Catalogue:
     checks: dict[str, Check] = field(default_factory=dict)
-    rules: dict[str, Rule] = field(default_factory=lambda: {rule.name: rule for rule in inputs.RULES})
+    rules: dict[str, Rule] = field(default_factory=lambda: {rule.name: rule for rule in input_rules.RULES})
     code: dict[str, str] = field(default_factory=dict)  # by check: a digest, if it comes from another package
 
     def register(self, check: Check) -> None:
@@ -55,8 +54,6 @@ class Catalogue:
         self.checks[check.name] = check
 
     def rule(self, name: str) -> Rule:
-        if name in _RENAMED:
-            raise UsageError(f"The rule {name} is now part of {_RENAMED[name]}. Write that name in its place.")
         if name not in self.rules:
             close = difflib.get_close_matches(name, self.rules, 1)
             advice = f"Did you mean {close[0]}?" if close else "`rlverdict explain` lists them."

@@ -23,6 +23,6 @@ def located(text: str, root: str | None) -> str:
         for path in Discovery(partial(kinds_of_evidence, root)).run(store.walk(root) or []).trials
     )
     found = [trial for trial in trials if trial.endswith(f"/{text.strip('/')}")]
-    if found[1:]:
+    if len(found) > 1:
         raise UsageError(f"{text} could be {listed(found, 3)}. Give the whole path.")
     return found[0] if found else url

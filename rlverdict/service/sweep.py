@@ -18,14 +18,15 @@ from rlverdict.model.policy import follows_earlier_trials
 from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.direct import check as check_directly
 from rlverdict.pipeline.plan import policy_file
+from rlverdict.pipeline.plan.earlier_trials import order
 from rlverdict.pipeline.plan.outputs import ANNOUNCED, LIVE, OUT_FOLDER, home_of, out_folder
 from rlverdict.pipeline.plan.plan import OutsideRootError, make_plan
 from rlverdict.pipeline.plan.probe import kinds_of_evidence, starts_late
 from rlverdict.pipeline.plan.request import Request
-from rlverdict.pipeline.plan.stored import VERDICT_BYTES, order, stored_verdict, verdict_url
+from rlverdict.pipeline.plan.stored import VERDICT_BYTES, stored_verdict, verdict_url
 from rlverdict.pipeline.publish import announcing, index, webhook
 from rlverdict.report.sweep_table import Row, SweepTable
-from rlverdict.rules.inputs import AMBIGUOUS, CHECK_CRASHED, NO_EVIDENCE, SEVERAL_TRIALS
+from rlverdict.rules.input_rules import AMBIGUOUS, CHECK_CRASHED, NO_EVIDENCE, SEVERAL_TRIALS
 from rlverdict.service.discovery import Discovery
 from rlverdict.service.finished import Activity
 from rlverdict.store import Entry, locations, store_for
@@ -157,16 +158,19 @@ def _only_logged_on(verdict: Verdict, request: Request, last_written: float, vie
     return trial.modified == verdict.trial.modified and last_written - (trial.modified or 0) <= _EPILOG_SECONDS
 
 
+def _reusable_verdict(request: Request, view: View) -> Verdict | None:
+    verdict = _stored(request, view)
+    if not verdict or any(finding.rule == CHECK_CRASHED.name for finding in verdict.findings):
+        return None
+    if _stored(request, view, LIVE):  # its report may have replaced the final one
+        return None
+    return verdict if view.has(locations.join(out_of(request), "report.html")) else None
+
+
 def _assess(request: Request, view: View) -> Candidate:
     before = None
     try:
-        before = _stored(request, view)
-        if before and any(finding.rule == CHECK_CRASHED.name for finding in before.findings):
-            before = None
-        if before and _stored(request, view, LIVE):  # its report may have replaced the final one
-            before = None
-        if before and not view.has(locations.join(out_of(request), "report.html")):
-            before = None
+        before = _reusable_verdict(request, view)
         plan = make_plan(request, view)
     except RlverdictError as error:
         if isinstance(error, OutsideRootError) and before and _stands(before, request, view):

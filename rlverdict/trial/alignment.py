@@ -10,8 +10,9 @@ import numpy as np
 
 from rlverdict.model import layout
 from rlverdict.model.text import natural
+from rlverdict.stats.arrays import Integers
 from rlverdict.trainers import names
-from rlverdict.trial.curves import Curve, Integers, is_close
+from rlverdict.trial.curves import Curve, is_close
 from rlverdict.trial.segments import Segment
 
 _COMPARED = 8  # points

@@ -8,18 +8,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rlverdict.model.citation import Citation
 from rlverdict.model.hole import Hole
 from rlverdict.model.phrases import listed
 from rlverdict.model.policy import Role
+from rlverdict.stats.arrays import Flags, Floats, Integers
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Meaning
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 Key = tuple[str | None, str]  # the model, and names.flat of the metric
 NO_ROLLOUT = -1
 # A point's order is its row, plus multiples of these for what outranks that.

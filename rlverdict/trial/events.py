@@ -129,7 +129,7 @@ class Count(Event, frozen=True):
     steps: tuple[StepCount, ...]
 
 
-class Held(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class EngineTensors(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """An engine's tensors, and the trainer's of the same names in the engine's precision."""
 
     tensors: int
@@ -139,7 +139,7 @@ class Held(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class EngineComparison(Event, frozen=True):
-    engines: tuple[Held, ...]
+    engines: tuple[EngineTensors, ...]
 
 
 AnyEvent = (

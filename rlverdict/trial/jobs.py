@@ -18,9 +18,11 @@ import numpy as np
 
 from rlverdict.model import layout
 from rlverdict.model.text import natural
-from rlverdict.trial.curves import Floats, Integers, is_close
+from rlverdict.stats.arrays import Floats, Integers
+from rlverdict.trial.curves import is_close
 
-_RUN = 3  # records in a row. One or two can be a late write, a summary, or a sample's text.
+_IN_A_ROW = 3  # records in a row. One or two can be a late write, a summary, or a sample's text.
+_OFTEN = 3  # times that steps go back
 _JUMP = 1.5  # usual intervals
 _TRAININGS_TRIED = 3  # for one span; more are the ranks of one job, each with its own values
 
@@ -41,7 +43,7 @@ class Stretch:
 
 def is_a_habit(stretches: int, records: int) -> bool:
     """Steps that go back every few records are how this writer logs, or two writers."""
-    return stretches > _RUN and records <= _RUN * stretches
+    return stretches > _OFTEN and records <= _IN_A_ROW * stretches
 
 
 def counted_on(steps: Integers, epochs: Floats) -> Integers | None:
@@ -95,15 +97,15 @@ class _Logged:
         redone = steps[steps <= (reached := known[-1])]
         places = np.searchsorted(known, redone)
         fills_holes = not (known[places] == redone).any()
-        interval = max(self._interval, _usual_interval(steps) if len(steps) > _RUN else 0)
+        interval = max(self._interval, _usual_interval(steps) if len(steps) > _IN_A_ROW else 0)
         jumps = np.flatnonzero(np.diff(steps) > _JUMP * interval)
         earlier_job_goes_on = len(jumps) > 0 and steps[jumps[0]] < reached <= steps[jumps[0] + 1]
-        if earlier_job_goes_on or (fills_holes and (len(redone) < _RUN or steps[-1] < reached)):
+        if earlier_job_goes_on or (fills_holes and (len(redone) < _IN_A_ROW or steps[-1] < reached)):
             return "late"
         if steps[-1] >= reached:  # it does again all that it would supersede
             return "job" if len(steps) > 1 else "late"
         is_a_copy = stretch.values is not None and bool(is_close(stretch.values, self._values[places]).all())
-        if len(steps) >= _RUN:
+        if len(steps) >= _IN_A_ROW:
             return "doubtful" if is_a_copy or not stretch.is_alike else "job"
         return "late" if is_a_copy or not stretch.is_alike else "doubtful"
 
@@ -125,7 +127,7 @@ def _may_be_epochs(stretches: Sequence[Stretch]) -> bool:
     if len(whole) < 2 or len(ranges) > 1 or any(stretch.is_announced for stretch in stretches[1:]):
         return False
     first, end = ranges.pop()
-    return bool(len(whole[0].steps) > _RUN and last.steps[0] == first and last.steps[-1] <= end)
+    return bool(len(whole[0].steps) > _IN_A_ROW and last.steps[0] == first and last.steps[-1] <= end)
 
 
 def _usual_interval(steps: Integers) -> int:

@@ -8,9 +8,10 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from rlverdict.stats.arrays import Integers
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming
-from rlverdict.trial.curves import NO_ROLLOUT, Integers, Part
+from rlverdict.trial.curves import NO_ROLLOUT, Part
 from rlverdict.trial.event_log import EventLog, Rollout, attempt_of
 from rlverdict.trial.events import MetricEvent
 from rlverdict.trial.scan import MetricFile

@@ -107,6 +107,11 @@ class SampleStore:
         return sorted({batch.step for batch in self.current if not batch.eval})
 
     @property
+    def has_comparable_prompts(self) -> bool:
+        """SkyRL dumps its training prompts as token ids, and those of an evaluation as text."""
+        return all(batch.source != "skyrl_batch" for batch in self.current)
+
+    @property
     def evaluated(self) -> int:
         return sum(self._sizes[batch] for batch in self.current if batch.eval)
 

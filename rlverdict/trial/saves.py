@@ -12,7 +12,7 @@ from functools import cached_property
 from rlverdict.model import layout
 from rlverdict.model.text import natural
 from rlverdict.trial.scan import Scan
-from rlverdict.trial.weight_files import Piece, Summary, WeightFile
+from rlverdict.trial.weight_files import Piece, ValueSummary, WeightFile
 
 FEWEST_STEPS = 5  # in which something must move, even in bfloat16 and at the ends of a schedule
 Box = tuple[tuple[int, ...], Piece]  # where a piece lies in its tensor
@@ -151,10 +151,10 @@ class Saves:
         return [each for each in earlier if (save.step or 0) - (each[0].step or 0) >= FEWEST_STEPS][:1]
 
     @cached_property
-    def _summaries(self) -> dict[tuple[str, int, int], Summary]:
+    def _summaries(self) -> dict[tuple[str, int, int], ValueSummary]:
         return {(each.path, each.start, each.size): each for scan in self.scans for each in scan.summaries}
 
-    def summary(self, piece: Piece) -> Summary | None:
+    def summary(self, piece: Piece) -> ValueSummary | None:
         """If its values have been read."""
         return self._summaries.get((piece.path, piece.start, piece.size))
 

@@ -9,7 +9,7 @@ import msgspec
 
 from rlverdict.model.settings import Value
 from rlverdict.trial.events import AnyEvent
-from rlverdict.trial.weight_files import Distance, Summary, WeightFile
+from rlverdict.trial.weight_files import Distance, ValueSummary, WeightFile
 
 # "samples" are the dumps that name no weight versions. What an "other" file holds is told by its content.
 Kind = Literal[
@@ -88,7 +88,7 @@ class Settings(msgspec.Struct, array_like=True):
     lines: dict[str, int] = {}  # of the keys, in a file that has lines
 
 
-class Trouble(msgspec.Struct, array_like=True):
+class RecurringError(msgspec.Struct, array_like=True):
     """An error or a warning that a job printed again and again while it went on."""
 
     text: str
@@ -110,7 +110,7 @@ class Ending(msgspec.Struct, array_like=True):
     is_console: bool = False
     is_of_a_training: bool = True  # else of some program beside it
     bar: tuple[int, int] | None = None  # where a console without rows left its progress bar, and of how many
-    troubles: list[Trouble] = []
+    troubles: list[RecurringError] = []
 
 
 class Unread(msgspec.Struct, frozen=True, array_like=True):
@@ -153,5 +153,5 @@ class Scan(msgspec.Struct):
     endings: list[Ending] = []
     unread: list[Unread] = []
     weight_files: list[WeightFile] = []
-    summaries: list[Summary] = []
+    summaries: list[ValueSummary] = []
     distances: list[Distance] = []

@@ -14,10 +14,11 @@ import numpy as np
 from rlverdict.model import layout
 from rlverdict.model.citation import Citation
 from rlverdict.model.hole import Hole
+from rlverdict.stats.arrays import Floats, Integers
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming, trainer_of
 from rlverdict.trial import jobs, restarts
-from rlverdict.trial.curves import ROWS, Curve, Floats, Integers, Part, agreement
+from rlverdict.trial.curves import ROWS, Curve, Part, agreement
 from rlverdict.trial.scan import RUN_LABEL, MetricFile
 from rlverdict.trial.unlogged import without_unlogged
 

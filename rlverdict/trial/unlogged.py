@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from rlverdict.model.policy import Role
+from rlverdict.stats.arrays import Flags, Floats, Integers
 from rlverdict.trainers.names import is_evaluation
-from rlverdict.trial.curves import Flags, Floats, Integers, Part
+from rlverdict.trial.curves import Part
 from rlverdict.trial.scan import EMPTY, NULL
 
 _AT_EVERY_STEP: tuple[Role, ...] = ("loss", "other_loss", "preference_loss", "grad_norm", "reward", "engine_gap")

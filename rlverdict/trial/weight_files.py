@@ -50,7 +50,7 @@ class WeightFile(msgspec.Struct, array_like=True):
     in_template: list[str] = []  # the special tokens that it writes
 
 
-class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class ValueSummary(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Of one piece's values."""
 
     path: str

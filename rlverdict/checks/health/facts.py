@@ -8,7 +8,7 @@ from typing import get_args
 
 from rlverdict.checks.health.advice import advice
 from rlverdict.checks.health.incidents import incidents
-from rlverdict.checks.health.outcome import Outcome, outcome
+from rlverdict.checks.health.outcome import JobEnd, outcome
 from rlverdict.checks.health.policy import HealthPolicy, RecoveryPolicy
 from rlverdict.checks.health.training import Training, trainings
 from rlverdict.checks.health.trends import trends
@@ -35,7 +35,7 @@ class Health:
         return trainings(self.run, self.policy.no_signal_after)
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> JobEnd:
         return outcome(self.run, self.policy.planned_steps)
 
     @cached_property
@@ -62,9 +62,9 @@ def describe(facts: Health) -> CheckResult:
         for c in curves.in_role(*get_args(Role))
         if c.meaning
     ]
-    notes = ["The task is solved: its reward is at full marks, so flat groups and no gradient are no fault."] * any(
-        training.is_solved for training in facts.trainings
-    )
+    notes = []
+    if any(training.is_solved for training in facts.trainings):
+        notes.append("The task is solved: its reward is at full marks, so flat groups and no gradient are no fault.")
     if stop := facts.outcome.stop:
         notes.append(f"The run stopped before its plan on purpose, as {stop.path} shows.")
     if found[_INCIDENTS:]:

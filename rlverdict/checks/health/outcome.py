@@ -12,7 +12,7 @@ from rlverdict.trial.scan import Ending
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobEnd:
     ended: Ended
     plan: progress.Planned | None
     reached: progress.Reached | None
@@ -21,7 +21,7 @@ class Outcome:
     stop: Ending | None  # that was deliberate
 
 
-def outcome(run: Run, demanded: int | None) -> Outcome:
+def outcome(run: Run, demanded: int | None) -> JobEnd:
     plan = progress.planned(run) if demanded is None else progress.Planned(demanded, "the policy", [])
     reached, said = progress.reached(run), {each.outcome: each for each in ending.of_the_last_job(run)}
     is_short = bool(plan and reached and progress.is_short(reached, plan))
@@ -36,7 +36,7 @@ def outcome(run: Run, demanded: int | None) -> Outcome:
         ended = "finished"
     elif "running" in said:
         ended = "running"
-    return Outcome(ended, plan, reached, is_short and not stop, death, stop)
+    return JobEnd(ended, plan, reached, is_short and not stop, death, stop)
 
 
 def _has_a_last_word(run: Run) -> bool:

@@ -1,4 +1,4 @@
-"""Every number that the judging of curves rests on. tests/test_scales.py fails if one of them moves."""
+"""The thresholds that the judging of curves rests on. tests/test_scales.py fails if one of them moves."""
 
 # Whether something is real.
 REAL = 6.0  # times a curve's own wander: a sound one does not fall so far from its best stretch

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlverdict.checks.health import scales
-from rlverdict.trial.curves import Curve, Floats, Integers
+from rlverdict.stats.arrays import Floats, Integers
+from rlverdict.trial.curves import Curve
 
 _LARGEST = 1e100  # so that no square overflows
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rlverdict.checks.health import scales
-from rlverdict.trial.curves import Floats
+from rlverdict.stats.arrays import Floats
 
 _MEDIAN_OF_A_NORMAL = 0.6745  # of its size, in standard deviations
 

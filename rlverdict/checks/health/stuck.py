@@ -6,7 +6,7 @@ import numpy as np
 
 from rlverdict.checks.health import scales
 from rlverdict.checks.health.series import Series
-from rlverdict.trial.curves import Flags
+from rlverdict.stats.arrays import Flags
 
 
 def final_stretch(holds: Flags) -> int:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from rlverdict.checks.health import scales
 from rlverdict.checks.health.series import Series
-from rlverdict.model.finding import Finding, Part
+from rlverdict.model.finding import Finding, Symptom
 from rlverdict.rules.at_steps import at_steps
 
 Level = Literal["error", "warning", "hint"]  # sound runs show a hint too, so it is told only beside others
@@ -18,7 +18,7 @@ def symptom(
     """From the place `start` on, or up to `end`. `phrase` is a few words for the list of symptoms."""
     steps = series.steps[start:end]
     first, last = int(steps[0]), int(steps[-1])
-    part = Part(
+    part = Symptom(
         fault=f"collapse of {series.curve.model}",
         phrase=phrase,
         # What follows soon after a symptom has passed may still be its effect.

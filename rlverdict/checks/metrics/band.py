@@ -14,8 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from rlverdict.checks.metrics.comparison import Comparison, Slack, by_means, values
+from rlverdict.stats.arrays import Floats
 from rlverdict.stats.student import critical_value
-from rlverdict.trial.curves import Floats
 from rlverdict.trial.lazy import pl
 
 MIN_BASELINES = 3

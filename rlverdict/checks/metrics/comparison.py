@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlverdict.checks.metrics.policy import MetricsPolicy
+from rlverdict.stats.arrays import Floats, Integers
 from rlverdict.trainers import names
-from rlverdict.trial.curves import Curve, Floats, Integers
+from rlverdict.trial.curves import Curve
 from rlverdict.trial.lazy import pl
 
 
@@ -78,7 +79,9 @@ def judged(table: pl.DataFrame, slack: Slack) -> pl.DataFrame:
         distance = (trial - other).abs()
         return ((distance <= slack.atol) | (distance <= slack.rtol * scale(other))).fill_null(False)
 
-    nearest = trial.clip(pl.min_horizontal(baselines), pl.max_horizontal(baselines)) if baselines[1:] else baselines[0]
+    nearest = (
+        trial.clip(pl.min_horizontal(baselines), pl.max_horizontal(baselines)) if len(baselines) > 1 else baselines[0]
+    )
     return table.select(
         "step",
         "trial",

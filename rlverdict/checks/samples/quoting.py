@@ -69,7 +69,7 @@ def facts_of(row: dict[str, Any]) -> str:
     numbers = {**rewards, "advantage": row["advantage"], "gap to the engine": row["gap"]}
     facts = [f"{name} {value:.3g}" for name, value in numbers.items() if value is not None]
     facts += [counted(row["length"], "token")] if row["length"] is not None else []
-    return ", ".join(facts + ["truncated"] * bool(row["truncated"]))
+    return ", ".join([*facts, "truncated"] if row["truncated"] else facts)
 
 
 def when(steps: pl.DataFrame) -> str:

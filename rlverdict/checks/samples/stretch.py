@@ -15,7 +15,7 @@ _LAST_STEPS = 3
 
 
 @dataclass(frozen=True)
-class Stretch:
+class UnusualSteps:
     steps: pl.DataFrame
     count: int
     share: float
@@ -23,7 +23,7 @@ class Stretch:
     prevails: bool  # over most of the run's last samples
 
 
-def stretch(steps: pl.DataFrame, mark: str, among: str) -> Stretch | None:
+def stretch(steps: pl.DataFrame, mark: str, among: str) -> UnusualSteps | None:
     steps = steps.filter(pl.col(among) > 0)
     marked, totals = steps[mark].to_numpy(), steps[among].to_numpy()
     if marked.sum() < _FEWEST:
@@ -43,4 +43,4 @@ def stretch(steps: pl.DataFrame, mark: str, among: str) -> Stretch | None:
     if not start and not prevails:
         return None  # an untrained model's habit, which it lost
     before = float(marked[:start].sum() / totals[:start].sum()) if start else None
-    return Stretch(steps[start:end], count, count / total, before, bool(prevails))
+    return UnusualSteps(steps[start:end], count, count / total, before, bool(prevails))

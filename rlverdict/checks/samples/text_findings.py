@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.checks.samples.stretch import Stretch, stretch
+from rlverdict.checks.samples.stretch import UnusualSteps, stretch
 from rlverdict.model.finding import Finding
 
 HOW = " It is an error if that holds for most of the last samples, and else a warning."
@@ -23,6 +23,6 @@ def over_stretch(facts: Audit, mark: str, among: str, what: str, may_be_wanted: 
     return [quoting.finding(facts, message, found.steps, rows, found.count, is_in_doubt or not found.prevails)]
 
 
-def described(found: Stretch, what: str) -> str:
+def described(found: UnusualSteps, what: str) -> str:
     before = "" if found.before is None else f", against {found.before:.0%} before"
     return f"{quoting.when(found.steps)}, {found.share:.0%} {what}{before}."

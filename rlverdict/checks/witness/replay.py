@@ -92,7 +92,7 @@ class _Replayer:
                 self._judge(records, stale)
             previous = records.rollout.number
         # No later rollout was judged, so nothing shows whether they came late.
-        if not self._context.is_live or self._replay.witnessed.rollouts[1:]:
+        if not self._context.is_live or len(self._replay.witnessed.rollouts) > 1:
             self._replay.anomalies += [self._left_open(loss) for loss in self._first_losses]
         return self._replay
 

@@ -97,7 +97,7 @@ def _packed(ids: list[int]) -> bytes:
 def _comparison(head: Head, record: Any) -> ev.EngineComparison:
     engines = typed(record, _Comparison).engines
     return ev.EngineComparison(
-        *head, tuple(ev.Held(e.tensors, e.engine, e.trainer, tuple(e.differing[:3])) for e in engines)
+        *head, tuple(ev.EngineTensors(e.tensors, e.engine, e.trainer, tuple(e.differing[:3])) for e in engines)
     )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from rlverdict.formats.metrics.tfrecord import HEAD, TAIL, Frames
+from rlverdict.formats.metrics.tfrecord import HEAD, TAIL, FrameBatch
 
 Array = NDArray[Any]
 _SHORTEST, _LONGEST = 21, 127  # so that each length inside is one byte
@@ -31,7 +31,7 @@ class Scalars(NamedTuple):
     values: Array
 
 
-def plain_scalars(frames: Frames) -> Iterator[Scalars]:
+def plain_scalars(frames: FrameBatch) -> Iterator[Scalars]:
     edges, data = np.array(frames.edges), np.frombuffer(frames.data, np.uint8)
     lengths = np.diff(edges) - HEAD - TAIL
     for length in np.flatnonzero(np.bincount(lengths[(lengths >= _SHORTEST) & (lengths <= _LONGEST)])).tolist():

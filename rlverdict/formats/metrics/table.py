@@ -83,7 +83,7 @@ def _header(source: str) -> tuple[int, str, list[str]]:
             names = _names(line, separator)
             if sum(map(bool, names)) > 1 and any(key(name) in STEP_COLUMNS for name in names):
                 return number, separator, names
-    for separator in ",;\t" if lines[1:] and not lines[0].lstrip().startswith(("{", "[")) else "":
+    for separator in ",;\t" if len(lines) > 1 and not lines[0].lstrip().startswith(("{", "[")) else "":
         names = _names(lines[0], separator)
         is_plain = len(names) == len(_names(lines[1], separator)) > 1 and not re.search(r"[:=]|\d\.\d", lines[0])
         if is_plain and (own_counters(names) or any(map(signs.TRAINING_NAME.search, names))):

@@ -15,7 +15,7 @@ HEAD, TAIL = 12, 4
 _BATCH_BYTES = 4 * limits.MIB
 
 
-class Frames(NamedTuple):
+class FrameBatch(NamedTuple):
     """Some whole frames in a row, whose lengths have passed their checksums."""
 
     data: bytes
@@ -35,11 +35,11 @@ def masked_crc(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def frames(chunks: Iterator[bytes], first: int) -> Iterator[Frames]:
+def frames(chunks: Iterator[bytes], first: int) -> Iterator[FrameBatch]:
     rest = b""
     for batch in _batches(chunks):
         edges, flaw = _walk(data := rest + batch)
-        yield Frames(data, edges, first)
+        yield FrameBatch(data, edges, first)
         first, rest = first + len(edges) - 1, data[edges[-1] :]
         if flaw:
             raise UnreadableError(flaw.format(first))

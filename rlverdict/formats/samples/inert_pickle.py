@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from rlverdict.formats.samples import torch_archive
-from rlverdict.formats.samples.pickle_walk import Span, Walked, read_at, walk
+from rlverdict.formats.samples.pickle_walk import ByteRange, Walked, read_at, walk
 from rlverdict.formats.samples.sample import Array
 from rlverdict.model import limits
 from rlverdict.model.errors import UnreadableError
@@ -111,7 +111,7 @@ class Document:
 
     def plain(self, value: Any) -> Any:
         """Python's own numbers, text, bytes or list, where it is one of those or a NumPy or torch value."""
-        if isinstance(value, list) and Span in map(type, value):
+        if isinstance(value, list) and ByteRange in map(type, value):
             return [item for each in value for item in self._items(each)]
         value = self._rebuilt(value)
         if isinstance(value, np.ndarray):
@@ -123,7 +123,11 @@ class Document:
         if value is None:
             return None
         value = self._rebuilt(value)
-        if isinstance(value, list) and value and all(type(each) is Span and each.kind == "numbers" for each in value):
+        if (
+            isinstance(value, list)
+            and value
+            and all(type(each) is ByteRange and each.kind == "numbers" for each in value)
+        ):
             return np.concatenate([_batch(read_at(self._file, *span[1:])) for span in value])
         if isinstance(value, list | tuple):
             items = self.plain(list(value))
@@ -133,18 +137,18 @@ class Document:
         return value
 
     def _items(self, item: Any) -> list[Any]:
-        if type(item) is Span and item.kind == "numbers":
+        if type(item) is ByteRange and item.kind == "numbers":
             return list(_batch(read_at(self._file, item.start, item.size)).tolist())
         return [item]
 
     def _rebuilt(self, value: Any) -> Any:
-        if type(value) is Span:
+        if type(value) is ByteRange:
             data = read_at(self._file, value.start, value.size)
             return data.decode(errors="replace") if value.kind == "text" else data
         if not isinstance(value, Inert):
             return value
         match value.name, value.arguments, value.state:
-            case "encode", (str() | Span() as latin, _), _:  # protocol 2 spells bytes as a call on Latin-1 text
+            case "encode", (str() | ByteRange() as latin, _), _:  # protocol 2 spells bytes as a call on Latin-1 text
                 return self._rebuilt(latin).encode("latin-1")
             case "bytes", (), _:
                 return b""

@@ -26,7 +26,7 @@ _MARK, _STOP, _FRAME = b"(.\x95"
 _WINDOW, _AHEAD, _LONG = 1 << 20, 1 << 14, 512
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     """A part of the file that the pickle refers to by its place in `Walked.spans`."""
 
     kind: Literal["numbers", "text", "bytes"]
@@ -36,16 +36,16 @@ class Span(NamedTuple):
 
 class Walked(NamedTuple):
     code: bytes  # without frames, whose sizes could make the unpickler read other opcodes than those vetted
-    spans: list[Span]
+    spans: list[ByteRange]
     end: int
 
 
 def walk(file: IO[bytes], start: int, end: int) -> Walked:
     """The pickle at `start`, which may not go past `end`."""
     code = bytearray()
-    spans: list[Span] = []
+    spans: list[ByteRange] = []
 
-    def refer(span: Span) -> bytes:
+    def refer(span: ByteRange) -> bytes:
         spans.append(span)
         return pickle.BININT + (len(spans) - 1).to_bytes(4, "little") + pickle.BINPERSID
 
@@ -59,7 +59,7 @@ def walk(file: IO[bytes], start: int, end: int) -> Walked:
             return Walked(bytes(code + pickle.STOP), spans, offset + place + 1)
         if opcode == _MARK:
             if batch := _BATCH.match(window, place):
-                numbers = Span("numbers", offset + place + 1, batch.end() - place - 2)
+                numbers = ByteRange("numbers", offset + place + 1, batch.end() - place - 2)
                 code += refer(numbers) + pickle.APPEND
                 place = batch.end()
             else:
@@ -73,7 +73,7 @@ def walk(file: IO[bytes], start: int, end: int) -> Walked:
             if offset + body + size > end:
                 break
             if size > _LONG and opcode in _BULK:
-                code += refer(Span(_BULK[opcode], offset + body, size))
+                code += refer(ByteRange(_BULK[opcode], offset + body, size))
             else:
                 code += (
                     window[place : body + size] if size <= _LONG else read_at(file, offset + place, 1 + width + size)

@@ -77,7 +77,7 @@ def _samples(episode: _Episode, step: int | None) -> Iterator[Sample]:
         parts = {name: _weighted(reward) for name, reward in trace.rewards.items() if reward is not None}
         prompt = as_text([node.message for node in trace.nodes[:first]]) or None
         reasons = [call.finish_reason for call in trace.calls if not call.error]
-        role = f"{trace.agent.name} {prompt}" if episode.traces[1:] else ""  # each agent has groups of its own
+        role = f"{trace.agent.name} {prompt}" if len(episode.traces) > 1 else ""  # each agent has groups of its own
         yield Sample(
             step=step,
             prompt=prompt,

@@ -1,4 +1,4 @@
-"""A sample's per-token columns, reduced to the few numbers that evidence/samples.py lists."""
+"""A sample's per-token columns, reduced to the few numbers that trial/samples.py lists."""
 
 from __future__ import annotations
 

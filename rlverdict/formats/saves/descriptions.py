@@ -48,4 +48,6 @@ def describe(file: WeightFile, data: bytes, reading: Reading) -> None:
 def _take_template(file: WeightFile, template: object) -> None:
     if isinstance(template, str):
         file.template = zlib.crc32(" ".join(template.split()).encode(errors="replace"))
-        file.in_template = sorted(set(_SPECIAL.findall(template)))[:100] + ["eos_token"] * ("eos_token" in template)
+        file.in_template = sorted(set(_SPECIAL.findall(template)))[:100]
+        if "eos_token" in template:
+            file.in_template.append("eos_token")

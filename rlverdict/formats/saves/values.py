@@ -13,7 +13,7 @@ from rlverdict.formats.saves.torch_tensors import WRAPPER_BYTES, unwrapped
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Entry
 from rlverdict.trial.scan import Problem, Scan
-from rlverdict.trial.weight_files import BYTES, Piece, Summary
+from rlverdict.trial.weight_files import BYTES, Piece, ValueSummary
 
 # From these bits on, without the sign, a value is not finite.
 _NONFINITE = {
@@ -90,7 +90,7 @@ class _Stream:
             pass
 
 
-def _summary(piece: Piece, stream: _Stream) -> Summary:
+def _summary(piece: Piece, stream: _Stream) -> ValueSummary:
     stream.skip(piece.start - stream.place)
     stream.skip(unwrapped(bytes(stream.peek(WRAPPER_BYTES)[:WRAPPER_BYTES])) if piece.is_wrapped else 0)
     width = 4 if piece.dtype == "C64" else BYTES[piece.dtype]
@@ -106,4 +106,4 @@ def _summary(piece: Piece, stream: _Stream) -> Summary:
             nonfinite += int(np.count_nonzero(bits & (sign - 1) >= first_bad))
         elif piece.dtype in _ONE_NAN:
             nonfinite += int(np.count_nonzero(bits == _ONE_NAN[piece.dtype]))
-    return Summary(piece.path, piece.start, piece.size, nonfinite, is_zero, checksum.intdigest())
+    return ValueSummary(piece.path, piece.start, piece.size, nonfinite, is_zero, checksum.intdigest())

@@ -49,7 +49,7 @@ def _how(bad: list[Value], good: list[Value]) -> tuple[str, str] | None:
         return None
     if all(type(value) in (int, float) for value in (*bad, *good)):
         if _order(bad[0]) > _order(good[-1]):
-            return f"{bad[0]}{' or more' * bool(bad[1:])}", "below it"
+            return f"{bad[0]} or more" if len(bad) > 1 else f"{bad[0]}", "below it"
         if _order(bad[-1]) < _order(good[0]):
-            return f"{bad[-1]}{' or less' * bool(bad[1:])}", "above it"
+            return f"{bad[-1]} or less" if len(bad) > 1 else f"{bad[-1]}", "above it"
     return (str(bad[0]), "with another value") if len(bad) == 1 else None

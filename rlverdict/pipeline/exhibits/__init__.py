@@ -11,7 +11,7 @@ from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.read import Scans
 from rlverdict.report.exhibits import Exhibits
 from rlverdict.rules.figures import Figures
-from rlverdict.rules.inputs import CHECK_CRASHED
+from rlverdict.rules.input_rules import CHECK_CRASHED
 from rlverdict.rules.second_read import Place
 from rlverdict.trial.run import Run, Shared
 from rlverdict.trial.scan import Scan

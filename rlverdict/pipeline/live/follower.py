@@ -106,7 +106,7 @@ class Follower:
             scan = None
         if scan and all(_is_for_good(problem, scan) for problem in scan.problems):
             self._batches.append(_Batch(entries, scan))
-        elif entries[1:]:
+        elif len(entries) > 1:
             for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
                 self._read(unit, half)
         elif scan:

@@ -20,9 +20,9 @@ from rlverdict.model.errors import UsageError
 from rlverdict.model.phrases import counted
 from rlverdict.model.policy import Paths
 from rlverdict.pipeline.plan import nested
+from rlverdict.pipeline.plan.code_digest import code_digest
 from rlverdict.pipeline.plan.foreign import foreign_folders
 from rlverdict.pipeline.plan.outputs import without_outputs
-from rlverdict.pipeline.plan.version import code_digest
 from rlverdict.store import Entry, locations
 from rlverdict.store.digest import digest
 from rlverdict.store.view import View
@@ -67,7 +67,7 @@ class Unit(msgspec.Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        more = f" and {counted(len(self.entries) - 1, 'other file')}" if self.entries[1:] else ""
+        more = f" and {counted(len(self.entries) - 1, 'other file')}" if len(self.entries) > 1 else ""
         return f"{locations.name(self.folder)}/{self.entries[0].path}{more}"
 
 
@@ -126,7 +126,7 @@ def pin(
     kinds = [
         kind
         for kind in KINDS
-        if files.get(kind) and (not baseline or kind in (*_OF_BASELINES, *["checkpoints"] * with_saves))
+        if files.get(kind) and (not baseline or kind in _OF_BASELINES or (with_saves and kind == "checkpoints"))
     ]
     is_named = folder != url or paths.metrics is not None
     units = tuple(

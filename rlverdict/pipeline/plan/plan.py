@@ -18,11 +18,12 @@ from rlverdict.model.policy import LATEST_PASSING, RECENT_PASSING, Policy, follo
 from rlverdict.model.verdict import Trial
 from rlverdict.pipeline.plan import outputs, policy_file
 from rlverdict.pipeline.plan.clock import time_of
+from rlverdict.pipeline.plan.code_digest import code_digest
+from rlverdict.pipeline.plan.earlier_trials import earlier_passing
 from rlverdict.pipeline.plan.inputs import Inputs, Unit, listing, pin, pin_base
 from rlverdict.pipeline.plan.one_run import narrowed
 from rlverdict.pipeline.plan.request import Request
-from rlverdict.pipeline.plan.stored import earlier_passing, stored_verdict
-from rlverdict.pipeline.plan.version import code_digest
+from rlverdict.pipeline.plan.stored import stored_verdict
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.store import addresses, locations
 from rlverdict.store.digest import digest

@@ -12,7 +12,6 @@ from rlverdict.model.finding import Finding
 from rlverdict.model.harmless import is_a_plain_key
 from rlverdict.model.secrets import scrubbed, without_credentials
 from rlverdict.model.settings import screened, shown
-from rlverdict.model.text import natural
 from rlverdict.model.verdict import Change, Verdict
 from rlverdict.pipeline.plan.outputs import OUT_FOLDER
 from rlverdict.store import locations
@@ -66,27 +65,3 @@ def _scrubbed(finding: Finding) -> Finding:
     ]
     symptoms = list(map(_scrubbed, finding.symptoms))
     return finding.but(message=without_credentials(finding.message), quotes=quotes, symptoms=symptoms)
-
-
-def order(trial: str, time: float | None) -> tuple[float, list[tuple[int, str]]]:
-    return time or 0.0, natural(trial)
-
-
-def earlier_passing(trial: str, home: str, time: float | None, view: View) -> list[str]:
-    """The passing trials of the experiment that ran before this one, the newest first. `home` holds its outputs.
-
-    Only earlier ones, so that two trials cannot vouch for each other and a new trial leaves the
-    verdicts of the earlier ones current.
-    """
-    experiment, beside = locations.parent(trial), locations.parent(home) or "/"
-    siblings = {locations.join(experiment, name): name for name in view.folders(experiment)} if experiment else {}
-    verdicts = (
-        (url, stored_verdict(verdict_url(locations.join(beside, name)), view)) for url, name in siblings.items()
-    )
-    passing = [
-        (order(url, verdict.trial.time), url)
-        for url, verdict in verdicts
-        if url != trial and verdict and verdict.status == "pass"
-    ]
-    own = order(trial, time)
-    return [url for _, url in sorted((each for each in passing if each[0] < own), reverse=True)]

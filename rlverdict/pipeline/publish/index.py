@@ -73,8 +73,8 @@ def update(root: str | None, trial: str, verdict: Verdict) -> None:
     row = Row.of(path, verdict)
 
     def with_the_row(old: SweepTable | None) -> SweepTable:
-        rows, stories = (old.rows, old.stories) if old else ([], {})
-        others = {name: story for name, story in stories.items() if name != row.experiment}
+        rows, overviews = (old.rows, old.overviews) if old else ([], {})
+        others = {name: overview for name, overview in overviews.items() if name != row.experiment}
         passed_over = {name: why for name, why in old.passed_over.items() if name != path} if old else {}
         return SweepTable(root, [*(each for each in rows if each.trial != path), row], others, passed_over=passed_over)
 
@@ -89,8 +89,8 @@ def _rewrite(root: str, change: Callable[[SweepTable | None], SweepTable], needs
     if entry and not old and needs_its_rows:  # only a sweep can make it whole again
         return
     table = change(old)
-    stories = {name: table.stories.get(name) or _overview(root, name, rows) for name, rows in table.experiments}
-    table = msgspec.structs.replace(table, stories=stories)
+    overviews = {name: table.overviews.get(name) or _overview(root, name, rows) for name, rows in table.experiments}
+    table = msgspec.structs.replace(table, overviews=overviews)
     packed = base64.b64encode(zlib.compress(msgspec.msgpack.encode(table))).decode()
     store.write(url, html.index(table, packed).encode(), entry.version if entry else None)
 

@@ -20,7 +20,7 @@ def files(store: SampleStore) -> dict[str, bytes]:
         for (is_eval,), rows in table.partition_by("eval", as_dict=True).items():
             rows = rows.select("sample", "step", pl.exclude("sample", "step", "eval", "task", "number", "job"))
             parts.setdefault(EVAL_TABLE if is_eval else TRAIN_TABLE, []).append(samples.as_parquet(rows))
-    return {name: _joined(each) if each[1:] else each[0] for name, each in parts.items()}
+    return {name: _joined(each) if len(each) > 1 else each[0] for name, each in parts.items()}
 
 
 def _joined(parts: list[bytes]) -> bytes:

@@ -24,7 +24,8 @@ def incomplete(facts: Saved) -> Findings:
     for save, found in facts.lacks.items():
         is_product = save in facts.saves.products
         if not (is_product and facts.run.is_live):
-            message = f"{'The checkpoint ' * bool(save.path)}{save.name} is not whole: {found.what}."
+            name = f"The checkpoint {save.name}" if save.path else "The final model"
+            message = f"{name} is not whole: {found.what}."
             yield Finding.of(message, [Citation(path=found.path)], step=save.step, only_warns=not is_product)
     # A push to the Hub, or a person short of room, leaves a save's small files without its weights.
     newest = max((save.step for save in facts.saves.all if save.step is not None), default=None)

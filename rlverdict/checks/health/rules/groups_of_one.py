@@ -6,7 +6,7 @@ from rlverdict.checks.health.facts import Health
 from rlverdict.model.policy import Role
 from rlverdict.rules.at_steps import at_steps
 from rlverdict.rules.rule import Findings, Rule
-from rlverdict.trial.curves import Floats
+from rlverdict.stats.arrays import Floats
 
 _EXTREMES: tuple[Role, ...] = ("advantage_max", "advantage_min", "reward_max", "reward_min")
 

@@ -3,12 +3,12 @@ from __future__ import annotations
 from rlverdict.checks.health.facts import Health
 from rlverdict.model.citation import Citation
 from rlverdict.model.finding import Finding
-from rlverdict.rules import inputs
+from rlverdict.rules import input_rules
 from rlverdict.rules.rule import Findings
 from rlverdict.trial import unread
 
 
-@inputs.LEFT_OUT
+@input_rules.LEFT_OUT
 def left_out(facts: Health) -> Findings:
     """A file that only repeats what was read elsewhere is no loss."""
     told = set()

@@ -5,7 +5,7 @@ import numpy as np
 from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.stuck import final_stretch
-from rlverdict.model.finding import Part
+from rlverdict.model.finding import Symptom
 from rlverdict.model.phrases import number
 from rlverdict.rules.at_steps import at_steps
 from rlverdict.rules.rule import Findings, Rule
@@ -44,7 +44,7 @@ def logprob_gap(facts: Health) -> Findings:
                 f" {min(len(steps), _RECENT)} points of {curve.name} is {number(median)},"
                 f" over its limit of {number(limit)}."
             )
-            part = Part(fault=f"engine gap of {curve.model}", phrase=curve.name, is_echo=True)
+            part = Symptom(fault=f"engine gap of {curve.model}", phrase=curve.name, is_echo=True)
             if facts.run.is_live:  # it may yet learn, and only a size that has lasted stops it
                 is_mild = min(median, float(np.median(values[start:]))) < scales.DOUBLE * limit
             else:

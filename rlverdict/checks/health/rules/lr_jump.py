@@ -3,11 +3,12 @@ from __future__ import annotations
 import numpy as np
 
 from rlverdict.checks.health.facts import Health
-from rlverdict.model.finding import Part
+from rlverdict.model.finding import Symptom
 from rlverdict.model.phrases import apart
 from rlverdict.rules.at_steps import at_steps
 from rlverdict.rules.rule import Findings, Rule
-from rlverdict.trial.curves import NO_ROLLOUT, Curve, Floats, Integers
+from rlverdict.stats.arrays import Floats, Integers
+from rlverdict.trial.curves import NO_ROLLOUT, Curve
 
 
 @Rule(
@@ -31,7 +32,7 @@ def lr_jump(facts: Health) -> Findings:
                 why = "where the job resumed" if place in restarts else "as if its schedule had begun again at a resume"
                 message = f"The learning rate, {curve.name}, jumps from {old} to {new} at step {steps[place]}, {why}."
                 finding = at_steps(curve, steps[place : place + 1], message, curve.cite(steps[place - 1]))
-                part = Part(fault=f"rate of {curve.model} at {steps[place]}", phrase=curve.name, is_echo=True)
+                part = Symptom(fault=f"rate of {curve.model} at {steps[place]}", phrase=curve.name, is_echo=True)
                 yield finding.but(part=part)
     return len(rates)
 

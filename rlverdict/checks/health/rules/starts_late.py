@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from rlverdict.checks.health.facts import Health
-from rlverdict.rules import inputs
+from rlverdict.rules import input_rules
 from rlverdict.rules.at_steps import at_steps
 from rlverdict.rules.rule import Findings
 from rlverdict.trial import progress
 
 
-@inputs.STARTS_LATE
+@input_rules.STARTS_LATE
 def starts_late(facts: Health) -> Findings:
     """An event log that starts late is an incident on the timeline."""
     curves = facts.run.curves.in_role("loss", "grad_norm", "reward") or progress.training_curves(facts.run)

@@ -4,14 +4,14 @@ import numpy as np
 
 from rlverdict.checks.health.facts import Health
 from rlverdict.model.finding import Finding
-from rlverdict.rules import inputs
+from rlverdict.rules import input_rules
 from rlverdict.rules.rule import Findings
 from rlverdict.trial.run import METRIC_KINDS
 
 _INTERVALS, _SHARE = 10, 0.1
 
 
-@inputs.STEPS_MISSING
+@input_rules.STEPS_MISSING
 def steps_missing(facts: Health) -> Findings:
     """The rollouts that an event log lacks are reported by the checks that miss them."""
     curves = [c for c in facts.run.curves.in_role("loss", "grad_norm", "reward") if not c.from_log and c.on_main_axis]

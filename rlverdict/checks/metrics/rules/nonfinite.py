@@ -6,7 +6,7 @@ import numpy as np
 
 from rlverdict.checks.metrics.facts import Compared
 from rlverdict.checks.metrics.values import may_have_no_value, must_be_finite
-from rlverdict.model.finding import Finding, Part
+from rlverdict.model.finding import Finding, Symptom
 from rlverdict.rules.at_steps import at_steps
 from rlverdict.rules.rule import Findings, Rule
 from rlverdict.trial.curves import Curve
@@ -94,7 +94,7 @@ def _with_echoes(findings: list[Finding]) -> list[Finding]:
     at_step = Counter((finding.model, finding.step) for finding in findings)
     return [
         finding.but(
-            part=Part(fault=f"NaN of {finding.model} at {finding.step}", phrase=finding.metric or "", is_echo=True)
+            part=Symptom(fault=f"NaN of {finding.model} at {finding.step}", phrase=finding.metric or "", is_echo=True)
         )
         if at_step[finding.model, finding.step] > 3
         else finding

@@ -4,7 +4,7 @@ import math
 
 from rlverdict.checks.samples import quoting
 from rlverdict.checks.samples.facts import Audit
-from rlverdict.model.finding import Part
+from rlverdict.model.finding import Symptom
 from rlverdict.model.phrases import counted
 from rlverdict.rules.rule import Findings, Rule
 from rlverdict.trial.lazy import pl
@@ -37,5 +37,5 @@ def bad_answers_win(facts: Audit) -> Findings:
                 f" and lose {counted(losses, 'time')}."
             )
             finding = quoting.finding(facts, message, steps, quoting.showing(facts, steps, f"{mark}_wins"), wins)
-            yield finding.but(part=Part(fault=f"{what} answers", phrase=f"{what} answers win"))
+            yield finding.but(part=Symptom(fault=f"{what} answers", phrase=f"{what} answers win"))
     return examined

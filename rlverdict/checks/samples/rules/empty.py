@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from rlverdict.checks.samples.facts import Audit
 from rlverdict.checks.samples.text_findings import HOW, over_stretch
-from rlverdict.model.finding import Part
+from rlverdict.model.finding import Symptom
 from rlverdict.rules.rule import Findings, Rule
 
 
@@ -20,6 +20,6 @@ from rlverdict.rules.rule import Findings, Rule
 )
 def empty(facts: Audit) -> Findings:
     findings = over_stretch(facts, "blank", "has_text", "of the completions are empty", may_be_wanted=False)
-    part = Part(fault="empty answers", phrase="completions are empty")
+    part = Symptom(fault="empty answers", phrase="completions are empty")
     yield from (finding.but(part=part) for finding in findings)
     return facts.total("has_text")

@@ -25,9 +25,7 @@ def evaluation_leak(facts: Audit) -> Findings:
         trained_prompts(facts),
         facts.sums.prompts.filter("eval").unique("prompt", keep="first", maintain_order=True),
     )
-    # SkyRL dumps its training prompts as token ids, and those of an evaluation as text.
-    is_comparable = all(batch.source != "skyrl_batch" for batch in facts.run.samples.current)
-    if trained["prompt"].n_unique() < _FEWEST_PROMPTS or not is_comparable:
+    if trained["prompt"].n_unique() < _FEWEST_PROMPTS or not facts.run.samples.has_comparable_prompts:
         return 0
     leaked = trained.join(evaluated, on="prompt", how="semi", maintain_order="left")
     if leaked.is_empty():

@@ -28,6 +28,6 @@ def loss_mask(facts: Audit) -> Findings:
     steps = facts.steps.filter(pl.col("misplaced_loss") > 0)
     rows = quoting.showing(facts, steps, "misplaced_loss")
     places = [f"{counted(rows[name][0], 'token')} of {place}" for name, place in _PLACES.items() if rows[name][0]]
-    what = f"has loss on {listed(places)}" + ", such as a tool's output" * bool(rows["on_tools"][0])
+    what = f"has loss on {listed(places)}" + (", such as a tool's output" if rows["on_tools"][0] else "")
     yield of_samples(facts, steps, rows, "misplaced_loss", what)
     return facts.total("has_columns")

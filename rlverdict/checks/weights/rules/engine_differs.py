@@ -10,12 +10,12 @@ from rlverdict.model.phrases import counted, listed
 from rlverdict.rules.over_rollouts import stretches
 from rlverdict.rules.rule import Findings, Rule
 from rlverdict.trial.checksums import FROZEN_SYNCS, Weights
-from rlverdict.trial.events import EngineComparison, Held
+from rlverdict.trial.events import EngineComparison, EngineTensors
 
 
 class _Difference(NamedTuple):
     event: EngineComparison
-    held: Held
+    held: EngineTensors
     same_as: EngineComparison | None  # an earlier sync, at which the trainer had those weights
 
 

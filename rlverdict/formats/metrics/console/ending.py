@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from rlverdict.formats.metrics.console.errors import FATAL, Errors, Printed, fatal_line
 from rlverdict.formats.metrics.console.values import COLOUR, RAY
 from rlverdict.model.secrets import echoed
-from rlverdict.trial.scan import Ending, Trouble
+from rlverdict.trial.scan import Ending, RecurringError
 
 TAIL_BYTES = 256 << 10
 _RECURRING = 5  # steps at which an error must have come
@@ -78,13 +78,13 @@ def _steps(alike: list[Printed], lines: list[int]) -> int:
     return len({bisect_left(lines, each.line) if lines else each.place for each in alike})
 
 
-def _troubles(survived: dict[str, list[Printed]], errors: Errors, rows: Rows, lines: list[int]) -> list[Trouble]:
+def _troubles(survived: dict[str, list[Printed]], errors: Errors, rows: Rows, lines: list[int]) -> list[RecurringError]:
     found = []
     for kind, alike in survived.items():
         if _steps(alike, lines) >= _RECURRING:
             first = alike[0]
             step = rows[bisect_left(lines, first.line)][1] if rows else first.place
-            found.append(Trouble(echoed(first.text), first.line, step, max(errors.counts[kind], len(alike))))
+            found.append(RecurringError(echoed(first.text), first.line, step, max(errors.counts[kind], len(alike))))
     return sorted(found, key=lambda trouble: -trouble.count)[:_TROUBLES]
 
 

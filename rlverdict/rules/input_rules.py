@@ -186,4 +186,6 @@ def _ambiguity(holes: list[Hole]) -> Finding:
         " so they are not one run and that is not checked. Name the run's own files under [paths] in the policy,"
         " or give each run a folder and use `rlverdict sweep`."
     )
-    return Finding.of(message, citations, count=len(metrics), metric=None if metrics[1:] else metrics[0], reports=holes)
+    return Finding.of(
+        message, citations, count=len(metrics), metric=None if len(metrics) > 1 else metrics[0], reports=holes
+    )

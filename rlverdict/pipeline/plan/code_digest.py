@@ -18,6 +18,7 @@ def code_digest() -> str:
     package = Path(rlverdict.__file__).parent
     modules = [*package.glob("*.py"), *(path for folder in _JUDGING for path in (package / folder).rglob("*.py"))]
     modules += (package / "trainers").glob("*.toml")
+    modules.append(package / "report/wording.py")  # it writes the verdict's `what_to_do`
     total = hashlib.sha256()
     for path in sorted(modules):
         total.update(path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes())
