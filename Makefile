@@ -38,7 +38,7 @@ scorecard: $(VENV)/.real
 
 fuzz: $(VENV)/.dev
 	$(PIP) atheris
-	for target in events tensorboard table json_metrics console trackers candidates rollout_data sample_dumps; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
+	for target in events tensorboard table json_metrics console trackers candidates rollout_data sample_dumps saves; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
 
 FROM_CONDA_FORGE = tool=$$(command -v micromamba || command -v mamba || command -v conda) \
 	&& $$tool create --yes --quiet --prefix "$(CURDIR)/.tools/$@" --override-channels --channel conda-forge

@@ -20,6 +20,7 @@ NAMES = (
     "checkpoints",
     "metrics",
     "samples",
+    "embedded",
     "service",
     "burst",
     "recorder",

@@ -20,8 +20,9 @@ TRIALS = 1000
 
 
 def cpu_seconds(process):
-    """Of `serve`'s children and all that they have waited for: the server, the runner and its flow runs."""
-    return sum(sum(each.cpu_times()[:4]) for each in psutil.Process(process.pid).children())
+    """Of `serve`, its children and all that they have waited for: the server, the runner and its flow runs."""
+    serve = psutil.Process(process.pid)
+    return sum(sum(each.cpu_times()[:4]) for each in (serve, *serve.children()))
 
 
 def history(bucket, scratch):
@@ -53,8 +54,8 @@ def main(scratch):
         services.Prefect(api).finished("sweep")
         time.sleep(5)
         before = cpu_seconds(process)
-        time.sleep(20)
-        idle, waits, costs = (cpu_seconds(process) - before) / 20, [], []
+        time.sleep(60)
+        idle, waits, costs = (cpu_seconds(process) - before) / 60, [], []
         for name in (f"exp/trial{n}" for n in range(5)):
             url, start = bucket.upload(trial, f"served/{name}"), time.perf_counter()
             before = cpu_seconds(process)
@@ -64,7 +65,7 @@ def main(scratch):
             time.sleep(4)
             costs.append(cpu_seconds(process) - before - idle * (time.perf_counter() - start))
             services.Prefect(api).finished(name)
-        print(f"CPU seconds a trial, the server's included: {statistics.median(costs):.1f}; idle: {idle:.0%} of a core")
+        print(f"CPU seconds a trial, the server's included: {statistics.median(costs):.1f}; idle: {idle:.1%} of a core")
         print(
             f"event to verdict: median {statistics.median(waits):.1f} s, from {min(waits):.1f} to {max(waits):.1f}",
             flush=True,

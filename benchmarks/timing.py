@@ -31,13 +31,14 @@ _MEASURE = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2]
-print(time.perf_counter() - start, usage.ru_maxrss // 1024)
+print(time.perf_counter() - start, usage.ru_maxrss // 1024, usage.ru_utime + usage.ru_stime)
 """
 
 
 class Timing(NamedTuple):
     seconds: float
     megabytes: int  # the peak of the largest process
+    cpu_seconds: float  # with its children's
     output: bytes
 
     def findings(self):
@@ -49,7 +50,8 @@ def timed(arguments, **options):
         [sys.executable, "-c", _MEASURE, *map(str, arguments)], stdout=subprocess.PIPE, check=True, **options
     )
     output, _, figures = done.stdout.rstrip().rpartition(b"\n")
-    return Timing(float(figures.split()[0]), int(figures.split()[1]), output)
+    wall, megabytes, cpu = figures.split()
+    return Timing(float(wall), int(megabytes), float(cpu), output)
 
 
 def python(script, *arguments):

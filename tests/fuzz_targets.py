@@ -6,6 +6,7 @@ import json
 import pickle
 import struct
 import tempfile
+import warnings
 import zlib
 from pathlib import Path
 from unittest import mock
@@ -16,6 +17,7 @@ from rlverdict.formats import candidates as unknown_files
 from rlverdict.formats.events import log as event_log
 from rlverdict.formats.metrics.tfrecord import masked_crc
 from rlverdict.formats.reading import Reading
+from rlverdict.formats.saves import headers, values
 from rlverdict.model.errors import UnreadableError
 from rlverdict.store import Blob, Entry
 from rlverdict.trial.event_log import Tables
@@ -108,6 +110,26 @@ def sample_dumps(data):
             assert not builders.applied("samples", run).crashes
 
 
+def saves(data):
+    """Each kind of file in a checkpoint, from its header through its values to the rules."""
+
+    def open_each(entries):
+        return (Blob(e.path, e.size, iter([data[e.start : e.size]])) for e in entries)
+
+    for name in _SAVED:
+        entry = Entry(f"checkpoint-1/{name}", len(data), "", 0)
+        scans = [headers.scan([entry], open_each)]
+        assert msgspec.msgpack.decode(msgspec.msgpack.encode(scans[0]), type=Scan) == scans[0]
+        (file,) = scans[0].weight_files
+        if pieces := tuple(piece for piece in file.pieces if piece.size and piece.path == entry.path):
+            scans.append(values.scan(entry, pieces, open_each))
+        assert not builders.applied("checkpoints", Run(scans)).crashes
+
+
+_SAVED = (
+    *("model.safetensors", "pytorch_model.bin", ".metadata", "model.safetensors.index.json"),
+    *("config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json", "adapter_config.json"),
+)
 _DUMPS = {
     rollouts.verl: "1.jsonl",
     rollouts.nemo_rl: "train_data_step1.jsonl",
@@ -118,7 +140,18 @@ _DUMPS = {
 }
 TARGETS = {
     target.__name__: target
-    for target in (events, tensorboard, table, json_metrics, console, trackers, candidates, rollout_data, sample_dumps)
+    for target in (
+        events,
+        tensorboard,
+        table,
+        json_metrics,
+        console,
+        trackers,
+        candidates,
+        rollout_data,
+        sample_dumps,
+        saves,
+    )
 }
 
 
@@ -136,6 +169,17 @@ def seeds(name):
             for writer in _DUMPS:
                 writer(folder, [rollouts.simulate(steps=[1])[0][:2]])
             return [path.read_bytes() for path in sorted(folder.rglob("*.*"))]
+        if name == "saves":
+            import torch
+            from torch.distributed import checkpoint
+
+            from tests.saves import model
+
+            tensors = {"model.norm.weight": torch.ones(2, 2), "step": torch.tensor(1)}
+            torch.save(tensors, model(folder, tensors) / "pytorch_model.bin")
+            with warnings.catch_warnings(action="ignore"):
+                checkpoint.save(tensors, checkpoint_id=folder, no_dist=True)
+            return [path.read_bytes() for path in sorted(folder.iterdir())]
         if name == "tensorboard":
             builders.tensorboard(folder, [("loss", 1, 0.5), ("loss", 2, 0.25)])
             tensor = b"\x10\x03*\x11\n\x0f\n\x01aB\n\x08\x01\x12\x00*\x04\x00\x00\x80?"

@@ -243,3 +243,9 @@ def test_a_final_model_may_be_the_best_save_but_not_the_one_before_any_step(tria
     model(trial / "checkpoint-0", weights(0))
     assert check(model(trial, weights(50))).findings == []
     assert "checkpoint-0, before any step" in check(model(trial, weights(0))).headline
+
+
+def test_a_save_from_part_of_the_way_down_a_slow_slide_is_not_good(trial):
+    trained(trial, lambda step: {"reward": 0.8 - 0.75 * min(max(step - 70, 0) / 70, 1) + step % 3 / 200})
+    (finding,) = (verdict := check(trial)).findings
+    assert finding.began < 100 < finding.step and verdict.last_good_checkpoint == "checkpoint-50"

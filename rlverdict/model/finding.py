@@ -71,6 +71,8 @@ class Finding(Frozen):
     A dump that names no rollout is placed by the newest weight version of its batch.
     """
     last_step: int | None = None
+    began: int | None = None
+    """Of a slow fall, whose `step` is half-way down: the step at which it had lost a fifth of the fall."""
     rollout: int | None = None
     """The rollout in which `step` falls, where that is known."""
     count: int = 1

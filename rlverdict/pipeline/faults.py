@@ -108,6 +108,7 @@ def _joined(lead: Finding, first: Finding, symptoms: list[Finding], more: str) -
     return lead.but(
         message=shorten(f"{lead.message} {more}".rstrip(), limits.MESSAGE_CHARACTERS),
         step=first.step,
+        began=min((each.began for each in symptoms if each.began and each.began < (first.step or 0)), default=None),
         rollout=first.rollout,
         evidence=list(dict.fromkeys(cited))[: limits.CITATIONS],
         quotes=lead.quotes or next((each.quotes for each in symptoms if each.quotes), []),

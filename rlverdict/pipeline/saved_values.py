@@ -170,4 +170,4 @@ def _first_sign(finding: Finding) -> int | None:
     if finding.rule == "health.stopped-early" or (finding.rule.startswith("checkpoints.") and finding.step is None):
         return None
     early = (each.step for each in finding.symptoms if each.rule == "health.divergence" and each.step is not None)
-    return min([finding.step or 0, *early])
+    return min([finding.began or finding.step or 0, *early])

@@ -112,7 +112,8 @@ def decision(verdict: Verdict) -> list[tuple[str, str]]:
     if saves and saves.coverage.get("saves"):
         return [*lines, ("Checkpoint", "No checkpoint is safe.")]
     is_placed = cause.step is not None and cause.step > 1 and cause.rule != "health.stopped-early"
-    advice = f" Take one from before {place(cause)}." if is_placed else ""
+    before = f"step {cause.began}, where the fall began" if cause.began else place(cause)
+    advice = f" Take one from before {before}." if is_placed else ""
     return [*lines, ("Checkpoint", f"The trial holds none.{advice}")]
 
 

@@ -14,6 +14,7 @@ from rlverdict.checks.health import scales
 from rlverdict.stats.arrays import Floats
 
 _MEDIAN_OF_A_NORMAL = 0.6745  # of its size, in standard deviations
+_FIRST_PART = 0.2  # of a fall. Less is lost in the noise of the level before it.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Shift:
     now: float  # the level at the end
     times: float  # its size, in the curve's own wander
     start: int  # the place at which it is half-way down
+    began: int  # the place at which it has gone a first part of the way; the same if it is sudden
     end: int | None = None  # the place at which it has recovered, if it has
 
     @property
@@ -106,7 +108,8 @@ def _falls(values: Floats, width: int) -> Iterator[Shift]:
         if (size := top - float(levels[low])) <= 0:
             continue
         now = float(values[max(low, len(values) - max(width, round(scales.HORIZON * len(values)))) :].mean())
-        shift = Shift(top, float(levels[low]), now, size / max(spread, size * scales.ZERO), start)
+        began = int(np.argmax(np.cumsum(np.append(0, values[high:start] - (top - _FIRST_PART * size))))) + high
+        shift = Shift(top, float(levels[low]), now, size / max(spread, size * scales.ZERO), start, began)
         if top - max(now, levels[-1] if low + width < len(values) and width > 1 else now) < scales.MUCH * shift.size:
             shift = replace(shift, end=max(low + int(np.argmax(np.cumsum(middle - values[low:]))) + 1, start + 1))
         yield shift

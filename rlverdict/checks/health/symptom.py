@@ -6,6 +6,7 @@ from typing import Literal
 
 from rlverdict.checks.health import scales
 from rlverdict.checks.health.series import Series
+from rlverdict.checks.health.shift import Shift
 from rlverdict.model.finding import Finding, Symptom
 from rlverdict.rules.at_steps import at_steps
 
@@ -37,3 +38,8 @@ def short(value: float) -> str:
 def extent(series: Series, start: int) -> str:
     steps = f"{series.span(start):,} steps"
     return f"for all {steps}" if not start else f"from step {series.steps[start]} to the end, {steps}"
+
+
+def since_it_began(finding: Finding, series: Series, shift: Shift) -> Finding:
+    """So that a save from part of the way down is not taken for a good one."""
+    return finding.but(began=int(series.steps[shift.began])) if shift.began < shift.start else finding

@@ -6,7 +6,7 @@ from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series
 from rlverdict.checks.health.shift import fall
-from rlverdict.checks.health.symptom import Level, short, symptom
+from rlverdict.checks.health.symptom import Level, short, since_it_began, symptom
 from rlverdict.checks.health.training import Training
 from rlverdict.model.finding import Finding
 from rlverdict.rules.rule import Findings, Rule
@@ -53,4 +53,5 @@ def _fall(score: Series, training: Training) -> Finding | None:
     level = level if shift.is_real else "hint"
     best = score.steps[np.argmax(score.values)]
     message = f"The evaluation score, {score.name}, falls {levels}. Its best was at step {best}."
-    return symptom(score, shift.start, level, f"evaluation falls {levels}", message, is_harm=True)
+    found = symptom(score, shift.start, level, f"evaluation falls {levels}", message, is_harm=True)
+    return since_it_began(found, score, shift)

@@ -6,7 +6,7 @@ from rlverdict.checks.health import scales
 from rlverdict.checks.health.facts import Health
 from rlverdict.checks.health.series import Series
 from rlverdict.checks.health.shift import Shift, gain
-from rlverdict.checks.health.symptom import Level, short, symptom
+from rlverdict.checks.health.symptom import Level, short, since_it_began, symptom
 from rlverdict.checks.health.training import Training
 from rlverdict.rules.rule import Findings, Rule
 
@@ -39,7 +39,8 @@ def reward_collapse(facts: Health) -> Findings:
             message = (
                 f"The mean reward, {reward.name}, falls {levels} at step {reward.steps[shift.start]}, and {sequel}."
             )
-            yield symptom(reward, shift.start, level, f"reward falls {levels}", message, shift.end, is_harm)
+            found = symptom(reward, shift.start, level, f"reward falls {levels}", message, shift.end, is_harm)
+            yield since_it_began(found, reward, shift)
     return sum(len(training.reward or ()) >= 3 * scales.FEWEST for training in facts.trainings)
 
 
