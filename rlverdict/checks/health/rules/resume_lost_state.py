@@ -22,7 +22,7 @@ from rlverdict.rules.rule import Findings, Rule
     ),
     matters="The weights were not restored, or the reference is now the resumed model and not the first.",
     causes="A wrong path to resume from, an adapter that was not loaded, a changed setting, or a new reference.",
-    action="Read how the job loaded its checkpoint, and resume again from the one before.",
+    action="Read how the job loaded its checkpoint and which settings changed, and resume again.",
     shows="collapse",
 )
 def resume_lost_state(facts: Health) -> Findings:
