@@ -66,7 +66,8 @@ def check_trial(
         trial: The trial's folder: experiment/trial as the run list shows it, or a whole path or URL.
         baseline: A run to compare with, named in the same way; or several. Empty means the one
             that was last given if keep_baselines is on, and else the policy's.
-        policy: A policy file, from the root or in full. Empty means the rlverdict.toml in the trial or its parent.
+        policy: A policy file, from the root or in full, for this run only: the next sweep goes by the root's.
+            Empty means the rlverdict.toml in the trial or its parent.
         out: Where the verdict and the report go. Leave it empty for the trial's own rlverdict folder.
         root: Where the trials are. A trial or baseline outside it is refused.
         keep_baselines: Without a baseline, take the one that this trial was last asked to be compared with.

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from prefect import State, flow, tags
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 
 from rlverdict.client import links
 from rlverdict.flows import ending, form, logs
@@ -20,7 +20,7 @@ from rlverdict.report.sweep_table import SweepTable
 from rlverdict.service import CONCURRENCY, QUIET_SECONDS, SERVED_BY, sweep
 from rlverdict.tasks.fetch import survey
 from rlverdict.tasks.pruning import prune
-from rlverdict.tasks.publish import publish_sweep
+from rlverdict.tasks.publish import publish_sweep, server_id
 
 __all__ = ["sweep_store"]
 
@@ -62,8 +62,9 @@ def sweep_store(
         found = tallied(survey)(root, policy, quiet_seconds, out, within)
         table = sweep.check_all(found, check, max(1, concurrency))
         tallied(publish_sweep)(table)
+        server = server_id() if deployment.id else None  # a command's own server may be new at every sweep
         with ThreadPoolExecutor(max(1, concurrency)) as pool:
-            list(pool.map(show, (each.request for each in found.candidates if each.is_unannounced)))
+            list(pool.map(show, (each.request for each in found.candidates if each.lacks_a_run(server))))
         logs.tell_of_a_sweep(table, runs)
         prune()
     except RlverdictError as error:

@@ -47,9 +47,15 @@ def announce(conclusion: Conclusion, out: str, root: str | None) -> None:
     emit_event(event.name, resource_of(event.trial), id=uuid.UUID(event.id), payload=dict(event.payload))
     try:
         delivery.confirm(_api(), [event])
-        announcing.remember(out, [event])
+        announcing.remember(out, [event], shown_on=server_id())
     except RlverdictError as error:
         get_run_logger().warning("%s The next sweep will announce the verdict again.", printable(str(error)))
+
+
+def server_id() -> str:
+    """An address does not tell one database from another, but the id that it gave our flow does."""
+    with get_client(sync_client=True) as client:
+        return str(client.create_flow_from_name("rlverdict-check"))
 
 
 def _api() -> str:

@@ -18,6 +18,8 @@ MARK = "Zq7canary"
         f"export DB_PW='{MARK} two'",
         f'{{"password": "{MARK}"}}',
         f"wandb login {MARK}",
+        f"redis-cli -h cache -a {MARK}",
+        f"mysql -u root -h db.example.invalid --batch -p{MARK}",
         f"Command '['mysql', '-p{MARK}']' returned non-zero exit status 1.",
         f"get(url, auth=('bob', '{MARK}'))",
         f"Incorrect API key provided: {MARK}",
@@ -37,7 +39,9 @@ def test_quoted_text_loses_its_credentials(text):
     assert MARK not in scrubbed(f"Before. {text}") and scrubbed(f"Before. {text}").startswith("Before. ")
 
 
-@pytest.mark.parametrize("text", ["val-core/x/acc/mean@4 is 0.5", "max_token: 512", "The key idea: add 12345678."])
+@pytest.mark.parametrize(
+    "text", ["val-core/x/acc/mean@4 is 0.5", "max_token: 512", "z = W@h.mean()", "The key idea: add 12345678."]
+)
 def test_ordinary_text_stays(text):
     assert scrubbed(text) == text
 

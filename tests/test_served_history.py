@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tests import explored, services
-from tests.builders import curves
+from tests.builders import cli, curves
 from tests.proxy import Proxy
 from tests.services import eventually, serving
 
@@ -99,6 +99,17 @@ def one_experiment_is_swept(served, page):
     assert "6 trials: 1 broken" in page.inner_text("header")
 
 
+def a_verdict_from_elsewhere_gets_a_run(served, home):
+    """One that this server has shown before, and one that only another has."""
+    url = f"{served.bucket.url}/root/small"
+    assert served.run("check", trial="small/one", keep_baselines=False)[0] == "Passed"
+    assert cli("check", f"{url}/one", "--baseline", f"{url}/two", "--direct").returncode == 1
+    served.bucket.upload(curves(home / "three", loss=[1, None]), "root/small/three")
+    assert cli("check", f"{url}/three", env=environment(home)).returncode == 1
+    served.run("sweep", root="small")
+    assert [served.server.runs(f"small/{name}")[-1]["state_name"] for name in ("one", "three")] == ["Rejected"] * 2
+
+
 def test_the_form_the_links_and_the_reports(bucket, browser, tmp_path):
     root, served = explored.write_all(tmp_path / "root"), Served(bucket, port := services.free_port())
     for name, loss in (("one", 1), ("two", 2)):
@@ -112,6 +123,7 @@ def test_the_form_the_links_and_the_reports(bucket, browser, tmp_path):
         links_and_logs_are_true(served, page)
         one_experiment_is_swept(served, page)
         page.close()
+        a_verdict_from_elsewhere_gets_a_run(served, tmp_path / "a colleague")
 
 
 def test_a_stop_just_after_a_verdict_is_stored_still_ends_with_a_run_that_shows_it(bucket, trial, tmp_path):

@@ -14,6 +14,7 @@ from rlverdict.model.verdict import Verdict
 from rlverdict.pipeline.plan import changed
 from rlverdict.pipeline.plan.outputs import LIVE, OUT_FOLDER
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, parsed
+from rlverdict.pipeline.publish import index
 from rlverdict.report import terminal
 from rlverdict.store import locations, store_for
 from rlverdict.store.retry import retrying
@@ -31,7 +32,9 @@ def history(location: str, as_json: bool) -> None:
         raise UsageError(
             f"No folder directly in {experiment} has a verdict. Name an experiment, after `rlverdict sweep`."
         )
-    trials = in_order(Summary.of(name, verdict) for name, verdict in verdicts.items())
+    running = retrying(index.running_in, experiment)
+    summaries = (Summary.of(name, verdict) for name, verdict in verdicts.items())
+    trials = in_order(each.resumed() if each.name in running and not each.so_far else each for each in summaries)
     overview, unchecked = (
         overview_of(
             trials, partial(changed.between, experiment), lambda some: {n: verdicts[n].identity.settings for n in some}

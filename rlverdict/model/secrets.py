@@ -25,12 +25,14 @@ _CREDENTIALS = tuple(
         rf"((?:{_NAME}|{_NAME_OF_A_VARIABLE})[\w-]{{0,40}}\\?[\"']?\s?[=:]\s?)(?!\d{{1,5}}\b){_VALUE}",
         rf"((?:{_NAME} is|\blogin|\bbearer|(?<![\w-])-u|--user|--[\w-]{{0,40}}(?:{_NAME}|token|key)) +)"
         rf"(?=\S*[\d:_-]|\S{{12}}){_VALUE}",
+        r"(\b(?:mysql\w*|redis-cli)\b[^\n]{0,200}?\s-(?-i:p|a ))\S+",
+        r"""(\btoken\s?=\s?["'])(?=[^"'\s]{0,200}\d)[\w.+/=-]{6,}""",
         r"(\bCommand [\"']\[?[\"']?[\w./-]{1,100}[\"']?,? ).{1,2000}?(?=[\"'] (?:returned|died|timed)|$)",
         # A word of letters and digits, soon after a word that announces a credential.
         rf"((?:{_NAME}|\b(?:login|auth|pwd|token|sshpass)\b|(?<![\w-])-[up])[^\n]{{0,30}}?)"
         r"(?<![A-Za-z0-9])(?=[^\s'\",;)]{0,60}\d)(?=[^\s'\",;)]{0,60}[a-z]{3})[A-Za-z0-9][^\s'\",;)]{5,}",
         r"()(?<![\w-])(?-i:hf_(?![a-z]+_)|sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|wandb_v\d|pnu_|AKIA|ASIA|AIza|eyJ)[\w.-]{10,}",
-        r"()(?<![\w.+%:-])[\w.+%:-]{1,200}@[a-z][\w-]*(?:\.[\w-]+)*\.[a-z]{2,}\b",
+        r"()(?<![\w.+%:-])[\w.+%:-]{1,200}@[a-z][\w-]*(?:\.[\w-]+)*\.[a-z]{2,}\b(?!\()",
     )
 )
 _RANDOM = re.compile(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,12 +41,11 @@ class Points(NamedTuple):
         )
         return Points(self.steps[places], self.values[places])
 
-    def packed(self) -> str:
+    def packed(self, is_exact: bool = False) -> str:
         """Doubles, first the steps' differences and then the values, with their like bytes together, deflated."""
         values = np.where(np.isnan(self.values), np.nan, self.values)
-        doubles = np.concatenate(
-            [np.diff(self.steps, prepend=0).astype("<f8").view("<u8"), values.view("<u8") & _DIGITS]
-        )
+        bits = values.view("<u8") if is_exact else values.view("<u8") & _DIGITS
+        doubles = np.concatenate([np.diff(self.steps, prepend=0).astype("<f8").view("<u8"), bits])
         return base64.b64encode(zlib.compress(doubles.view(np.uint8).reshape(-1, 8).T.tobytes(), 3)).decode()
 
 
@@ -86,13 +86,19 @@ class Plot:
         trial, baseline = self.trial.at(step), self.baseline.at(step)
         if trial is None:
             return f"step {step}"
-        own = f"step {step}: {trial:.6g}" if np.isfinite(trial) else f"step {step}: not finite"
-        return own if baseline is None else f"{own}, baseline {baseline:.6g}"
+        form = "" if self._differs_only_in_late_digits() else ".6g"
+        own = f"step {step}: {trial:{form}}" if np.isfinite(trial) else f"step {step}: not finite"
+        return own if baseline is None else f"{own}, baseline {baseline:{form}}"
+
+    def _differs_only_in_late_digits(self) -> bool:
+        pairs = ((self.trial.at(mark.step), self.baseline.at(mark.step)) for mark in self.marks)
+        return any(a and b and a != b and math.isclose(a, b, rel_tol=1e-5) for a, b in pairs)
 
     def for_the_script(self) -> dict[str, object]:
+        is_exact = self._differs_only_in_late_digits()
         return {
-            "trial": self.trial.packed(),
-            "baseline": self.baseline.packed() if len(self.baseline.steps) else None,
+            "trial": self.trial.packed(is_exact),
+            "baseline": self.baseline.packed(is_exact) if len(self.baseline.steps) else None,
             "mean": self.mean.packed() if len(self.mean.steps) else None,
             "band": [[step, float(f"{low:.6g}"), float(f"{high:.6g}")] for step, low, high in self.guide.band],
             "slack": self.guide.slack,

@@ -29,14 +29,16 @@ class Row(msgspec.Struct, frozen=True):
     so_far: Status | None = None  # of a running trial that is watched
     summary: Summary | None = None
     seen: float = 0.0  # when its verdict was read or written
+    rules: list[str] = []  # that it breaks
 
     @classmethod
     def of(cls, trial: str, verdict: Verdict, checked: bool = False) -> Row:
         summary, now = Summary.of(posixpath.basename(trial), verdict), time.time()
+        rules = sorted({each.rule for finding in verdict.findings for each in (finding, *finding.symptoms)})
         if verdict.live:
             headline = f"{sentence(str(verdict.progress))}. {verdict.headline}"
-            return cls(trial, "running", headline, checked, verdict.status, summary, now)
-        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now)
+            return cls(trial, "running", headline, checked, verdict.status, summary, now, rules)
+        return cls(trial, verdict.status, verdict.headline, checked, None, summary, now, rules)
 
     @property
     def name(self) -> str:

@@ -121,13 +121,14 @@ class Upkeep:
 
     def _end_the_tasks_of_dead_runs(self) -> None:
         """The server records task runs from events, so some appear only after their flow run has been ended."""
-        dead = {
-            "tags": {"all_": [SERVED_BY + self._service.name]},
-            "state": {"type": {"any_": ["CRASHED", "CANCELLED"]}},
-        }
+        dead = {"state": {"type": {"any_": ["CRASHED", "CANCELLED"]}}}
+        # A kill also loses the last events of a run that had just ended.
+        of_an_earlier_serve = {"end_time": {"before_": self._started.isoformat()}}
         state = {"type": "CRASHED", "name": "Interrupted", "message": "Its process ended."}
-        for task in self._call("/task_runs/filter", {"flow_runs": dead, "task_runs": {"state": _UNFINISHED}}):
-            self._call(f"/task_runs/{task['id']}/set_state", {"state": state, "force": True})
+        for runs in (dead, of_an_earlier_serve):
+            own = {"tags": {"all_": [SERVED_BY + self._service.name]}, **runs}
+            for task in self._call("/task_runs/filter", {"flow_runs": own, "task_runs": {"state": _UNFINISHED}}):
+                self._call(f"/task_runs/{task['id']}/set_state", {"state": state, "force": True})
 
     def _unfinished(self) -> list[FlowRun]:
         """Of the two deployments, and those that their sweeps started."""

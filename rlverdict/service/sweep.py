@@ -41,10 +41,14 @@ class Candidate(msgspec.Struct):
     request: Request
     row: Row | None = None  # None while it needs a check
     time: float | None = None
-    is_unannounced: bool = False  # its verdict is current, but no run has shown it
+    shown_on: list[str] | None = None  # if its verdict was current: the servers whose newest run shows it
     is_running: bool = False
     activity: Activity = Activity()
     compares_with_earlier: bool = False  # its baseline is the experiment's latest passing trial
+
+    def lacks_a_run(self, server: str | None) -> bool:
+        """On that server, or else on any."""
+        return self.shown_on is not None and (server not in self.shown_on if server else not self.shown_on)
 
     @property
     def has_ended(self) -> bool:
@@ -179,11 +183,9 @@ def _assess(request: Request, view: View) -> Candidate:
         return Candidate(request, _broken(request, error) if isinstance(error, UsageError) else None)
     candidate = Candidate(request, None, plan.time, compares_with_earlier=follows_earlier_trials(plan.policy.baseline))
     if before and before.fingerprint == plan.fingerprint and not plan.answers:
-        candidate.row, event = (
-            _row(request, before, checked=False),
-            announcing.of_verdict(before, plan.out, request.root),
-        )
-        candidate.is_unannounced = event.id not in (announcing.announced(plan.out, view) or ())
+        candidate.row = _row(request, before, checked=False)
+        event = announcing.of_verdict(before, plan.out, request.root)
+        candidate.shown_on = announcing.servers_showing(event, plan.out, view)
     return candidate
 
 
@@ -211,7 +213,7 @@ def check_all(found: Survey, check: Callable[[Request], Verdict], concurrency: i
             if earlier_was_checked and candidate.row:
                 candidate.row = _assess(request, View()).row
             if candidate.row is None:
-                earlier_was_checked, candidate.is_unannounced = True, False
+                earlier_was_checked, candidate.shown_on = True, None
                 try:
                     candidate.row = _row(request, check(request), checked=True)
                 except Exception as error:

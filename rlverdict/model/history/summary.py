@@ -55,3 +55,7 @@ class Summary(msgspec.Struct, frozen=True):
             verdict.status if verdict.live else None,
             "" if verdict.trial.url.endswith(f"/{verdict.trial.name}") else verdict.trial.name,
         )
+
+    def resumed(self) -> Summary:
+        headline = f"It has been written to since its verdict, which was {self.status}."
+        return msgspec.structs.replace(self, status="running", headline=headline, what_to_do="")

@@ -25,11 +25,11 @@ def exhibits(
     """A running trial gets no samples, as its newest files would be read again at every poll."""
     if any(finding.rule == CHECK_CRASHED.name for finding in verdict.findings):
         return Exhibits()  # what crashed a check may crash this too
-    trial, *baseline = (
+    trial, *baselines = (
         Run(list(scans[url].values()), url, naming_of(plan.policy), verdict.live and url is None, shared)
-        for url, _ in plan.runs[:2]
+        for url, _ in plan.runs
     )
-    plots = curves.plots(trial, next(iter(baseline), None), verdict, figures.guides)
+    plots = curves.plots(trial, baselines, verdict, figures.guides)
     sizes = {entry.path: entry.size for unit in plan.trial.units for entry in unit.entries}
     steps = [] if verdict.live or not any(scan.samples for scan in trial.scans) else trial.samples.training_steps
     return Exhibits(

@@ -27,10 +27,10 @@ _REACH, _PLACES = 25, 8  # points on each side of so many findings are kept
 _RESTARTS, _STRETCHES = 30, 40
 
 
-def plots(trial: Run, baseline: Run | None, verdict: Verdict, guides: Sequence[Guide]) -> list[Plot]:
+def plots(trial: Run, baselines: Sequence[Run], verdict: Verdict, guides: Sequence[Guide]) -> list[Plot]:
     """Those with a finding first, in the findings' order; then the main curve of each role."""
     by_name, symptoms = {(guide.metric, guide.model): guide for guide in guides}, _symptoms(verdict)
-    theirs = baseline.curves.by_key if baseline else {}
+    theirs = {key: curve for run in reversed(baselines) for key, curve in run.curves.by_key.items()}  # the first wins
     theirs_by_name = {(curve.name, curve.model): curve for curve in theirs.values()}
     severities = {finding.rule: finding.severity for finding in reversed(symptoms)}
     mains = {curve for role in _ROLES for curve in trial.curves.in_role(role)[:1]}

@@ -67,12 +67,13 @@ def _ranked(rows: pl.DataFrame) -> StepSamples:
     """Among equal rewards, by length."""
     rows = rows.with_columns(total=total_reward(rows).fill_nan(None))
     step, rewards = rows["step"][0], rows["total"].drop_nulls()
-    is_by_reward = rewards.n_unique() > 1
+    is_by_reward, about = rewards.n_unique() > 1, counted(len(rows), "sample")
+    if 0 < len(rewards) < len(rows):
+        about += f" ({len(rows) - len(rewards):,} without a reward)"
     rows = rows.drop_nulls("total") if is_by_reward else rows
     rows = rows.sort("total", "characters", "length", descending=True, nulls_last=True, maintain_order=True)
     top, bottom = ("Best", "Worst") if is_by_reward else ("Longest", "Shortest")
     places = {len(rows) // 2: "Typical"} | ({len(rows) - 1: bottom, 0: top} if len(rows) > 1 else {})
-    about = counted(len(rows), "sample")
     if len(rewards):
         about += (
             f", mean reward {rewards.sum() / len(rewards):.3g}"

@@ -37,6 +37,20 @@ def root_of(plan: Plan) -> str | None:
         return None
     if folder == plan.trial.url and plan.request.root:
         return plan.request.root
+    return _nearest_above(folder)
+
+
+def running_in(experiment: str) -> set[str]:
+    """The names of its trials that the last sweep found to be running."""
+    root = _nearest_above(locations.join(experiment, "trial"))
+    table = _unpacked(url_of(root)) if root else None
+    running = (
+        locations.join(root or "", row.trial) for row in (table.rows if table else ()) if row.status == "running"
+    )
+    return {locations.name(url) for url in running if locations.parent(url) == experiment}
+
+
+def _nearest_above(folder: str | None) -> str | None:
     for _ in range(_LEVELS):
         with suppress(StoreError):
             if (folder := folder and locations.parent(folder)) and store_for(folder).stat(url_of(folder)):

@@ -32,7 +32,7 @@ def post(verdict: Verdict, out: str, root: str | None) -> None:
     jobs = sum(incident.kind == "restart" for incident in verdict.incidents)
     event = Event.about(verdict.trial.url, "webhook", f"posted {cause.rule} after {jobs} restarts", {})
     with suppress(StoreError):
-        if event.id not in (announced(out, View()) or ()) and _sent(_text(verdict, out, root)):
+        if event.id not in announced(out, View()) and _sent(_text(verdict, out, root)):
             remember(out, [event])
 
 

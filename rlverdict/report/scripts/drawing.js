@@ -105,7 +105,7 @@ function chartOf(plot, run, stepRange, width, home) {
   const options = {
     width,
     height: PLOT_HEIGHT,
-    padding: [10, 16, 0, 0],
+    padding: [10, Math.max(16, 4 * String(plot.trial.steps.at(-1)).length + 4), 0, 0], // room for the last label
     legend: { show: false },
     cursor: { show: false },
     select: { show: false },

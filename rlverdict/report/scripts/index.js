@@ -20,7 +20,7 @@
       const body = section.querySelector(".trials tbody");
       const rows = [...body.rows].sort(orders.oldest).sort(orders[order.value]);
       for (const row of rows) {
-        const text = `${row.dataset.name} ${row.textContent}`.toLowerCase();
+        const text = `${row.dataset.name} ${row.dataset.rules} ${row.textContent}`.toLowerCase();
         const hasStatus = !status.value || row.dataset.status.split(" ").includes(status.value);
         row.hidden = !hasStatus || !words.every((word) => text.includes(word));
         shown += !row.hidden;

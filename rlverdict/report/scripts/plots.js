@@ -33,9 +33,9 @@
     figure.querySelector("output").textContent = reading(plot, step);
   }
 
-  function point(step) {
+  function point(step, isTyped = false) {
     cursor = step;
-    if (document.activeElement !== at) at.value = step ?? "";
+    if (!isTyped) at.value = step ?? "";
     if (range && step !== null && (step < range[0] || step > range[1])) {
       const shift = step - (step < range[0] ? range[0] : range[1]);
       zoom([range[0] + shift, range[1] + shift]);
@@ -160,7 +160,7 @@
   on("plot-search", "input", filter);
   on("plot-from", "change", typedRange);
   on("plot-to", "change", typedRange);
-  on("plot-at", "input", () => point(at.value === "" ? null : Number(at.value)));
+  on("plot-at", "input", () => point(at.value === "" ? null : Number(at.value), true));
   on("zoom-in", "click", () => zoomBy(0.5));
   on("zoom-out", "click", () => zoomBy(2));
   on("zoom-reset", "click", () => zoom(null));

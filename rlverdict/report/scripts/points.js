@@ -31,9 +31,12 @@ function spelled(value, digits = 6) {
 // The values at the logged step that is nearest to `step`.
 function reading({ trial, baseline }, step) {
   const place = nearest(trial.steps, step);
-  const own = `step ${trial.steps[place]}: ${spelled(trial.values[place])}`;
-  if (!baseline.steps.length) return own;
-  const other = nearest(baseline.steps, trial.steps[place]);
+  const own = (digits) => `step ${trial.steps[place]}: ${spelled(trial.values[place], digits)}`;
+  if (!baseline.steps.length) return own();
+  const isBeyond = step < trial.steps[0] || step > trial.steps.at(-1);
+  const other = nearest(baseline.steps, isBeyond ? step : trial.steps[place]);
   const elsewhere = baseline.steps[other] === trial.steps[place] ? "" : ` at step ${baseline.steps[other]}`;
-  return `${own}, baseline ${spelled(baseline.values[other])}${elsewhere}`;
+  const [ours, theirs] = [trial.values[place], baseline.values[other]];
+  const digits = [6, 9, 12, 17].find((count) => spelled(ours, count) !== spelled(theirs, count));
+  return `${own(digits)}, baseline ${spelled(theirs, digits)}${elsewhere}`;
 }
