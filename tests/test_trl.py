@@ -1,10 +1,13 @@
 """`attach` on real TRL. tests/real/attached.py explains the names."""
 
+import shutil
+
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from tests.builders import brief, check
+from tests.curves import board, rows
 from tests.test_real import written_by
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("trl")]
@@ -62,3 +65,10 @@ def test_the_checkpoints_are_the_same_without_it(trials, name):
     assert ours.keys() == plain.keys() and all(torch.equal(ours[key], plain[key]) for key in plain)
     ours, plain = (torch.load(next(folder.glob("optimizer.*")))["state"].keys() for folder in folders)
     assert ours == plain
+
+
+def test_the_log_of_a_job_that_a_plain_one_replaced_earns_no_pass(trials, trial):
+    shutil.copytree(trials / "unaligned+resume/events", trial / "events")
+    for job in (0, 1):
+        board(trial / f"runs/Nov0{job + 1}_09-00-00_node", rows("trl", 1, 20, job=job), hour=10**6 + job)
+    assert "The event log is of an earlier job" in check(trial).headline

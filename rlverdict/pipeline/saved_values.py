@@ -60,6 +60,8 @@ class SavedValues:
         signs = [_first_sign(finding) for finding in findings if finding.severity == "error"]
         limit, saves = min((sign for sign in signs if sign is not None), default=None), self._saves(None)
         for save in reversed(saves.all):
+            if signs and wholeness.lacks_its_optimizer(saves, save):  # then it is to be resumed from
+                continue
             if save.step is not None and (limit is None or save.step < limit) and self._is_good(saves, save):
                 return save.path
         return None

@@ -56,7 +56,10 @@ DOUBTFUL_RESTART = Rule(
 SEVERAL_TRIALS = Rule(
     "input.several-trials",
     "gap",
-    detects="Folders side by side each hold their own loss, reward or dump of samples, and are not jobs of one run.",
+    detects=(
+        "Folders side by side each hold their own loss, reward or dump of samples, and are not jobs of one run; or"
+        " the event log is left from a job that a later one has replaced."
+    ),
     matters="One verdict for all of them would be true of none.",
     causes="An experiment's folder was given in place of a trial's.",
     action="Check one of them, or all with `rlverdict sweep`.",

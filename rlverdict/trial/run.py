@@ -19,6 +19,7 @@ from rlverdict.trial.events import Event
 from rlverdict.trial.holes import file_hole, of_run
 from rlverdict.trial.identity import identity_of
 from rlverdict.trial.lazy import pl
+from rlverdict.trial.left_over import LeftOver, with_another_history
 from rlverdict.trial.logged_metrics import logged_segments
 from rlverdict.trial.merging import merge
 from rlverdict.trial.metric_holes import metric_holes
@@ -68,6 +69,7 @@ class Run:
         found = [doubt for log in self.logs for doubt in log.doubts]
         found += [doubt for segment in self.metric_jobs.segments for doubt in segment.doubts]
         found += several.in_metrics(self.metric_jobs.trainings, self.naming)
+        found += several.an_earlier_jobs_log(self.metric_jobs, self.logs)
         return [of_run(hole, self.baseline) for hole in found]
 
     def cite(self, record: Event) -> Citation:
@@ -104,18 +106,23 @@ class Run:
 
     @cached_property
     def saves(self) -> Saves:
-        if not any(scan.weight_files for scan in self.scans):
-            return Saves([])
-        last = max(
-            (segment.last + segment.curve(segment.measures[0]).interval for segment in self.metric_jobs.segments),
-            default=0,
-        )
-        is_rerun = any((restart.undone_to or 0) > last for restart in self.metric_jobs.restarts)
-        return Saves(self.scans, last if is_rerun else None)
+        return Saves(self.scans, self.left_over) if any(scan.weight_files for scan in self.scans) else Saves([])
+
+    @cached_property
+    def left_over(self) -> LeftOver:
+        if not (undone := [each.undone_to for each in self.metric_jobs.restarts if each.undone_to]):
+            return LeftOver()
+        last = max((each.last + each.curve(each.measures[0]).interval for each in self.metric_jobs.segments), default=0)
+        return LeftOver(last if max(undone) > last else None, with_another_history(self.trainer_states, self.curves))
+
+    @property
+    def trainer_states(self) -> list[MetricFile]:
+        """Also those that a later one repeats."""
+        return [file for scan in self.scans for file in scan.metric_files if file.is_checkpoint]
 
     @cached_property
     def setup(self) -> Setup:
-        return Setup(self.scans)
+        return Setup(self.scans, self.left_over)
 
     @property
     def _with_metrics(self) -> list[Scan]:

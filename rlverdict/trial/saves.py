@@ -11,6 +11,7 @@ from functools import cached_property
 
 from rlverdict.model import layout
 from rlverdict.model.text import natural
+from rlverdict.trial.left_over import LeftOver
 from rlverdict.trial.scan import Scan
 from rlverdict.trial.weight_files import Piece, ValueSummary, WeightFile
 
@@ -98,7 +99,7 @@ class Save:
 @dataclass
 class Saves:
     scans: Sequence[Scan]
-    last_step: int | None = None  # beyond it, saves are left from a job that was superseded
+    left_over: LeftOver = field(default_factory=LeftOver)
 
     @cached_property
     def all(self) -> list[Save]:
@@ -109,7 +110,7 @@ class Saves:
         saves: dict[str, Save] = {}
         for folder, files in by_folder.items():
             path, step = layout.save_of(folder)
-            if not any(file.is_stub for file in files) and not self.is_left_over(step):
+            if not any(file.is_stub for file in files) and not self.left_over.holds(folder):
                 role = re.sub(r"\d+", "", folder.removeprefix(path).strip("/"))
                 saves.setdefault(path, Save(path, step)).models.append(Model(folder, role, files))
         found = sorted(saves.values(), key=lambda save: (save.step is None, save.step or 0, natural(save.path)))
@@ -119,9 +120,6 @@ class Saves:
         newest += [save for save in found if save.step is None and with_weights]
         promising = [save for save in newest if any(f.mapped or f.needs for model in save.models for f in model.files)]
         return [save for save in found if save in with_weights or save in promising]
-
-    def is_left_over(self, step: int | None) -> bool:
-        return bool(step and self.last_step and step > self.last_step)
 
     @property
     def stubs(self) -> int:

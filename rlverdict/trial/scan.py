@@ -69,6 +69,7 @@ class MetricFile(msgspec.Struct, array_like=True):
     has_fixed_decimals: bool = False  # so a small value may show as 0
     guessed_steps: bool = False  # its rows are in order, but name no step
     run: str = ""  # tells apart the runs of one database
+    launches: list[int] = []  # the lines of the rows with which a later launch is known to begin
 
 
 class TrainerConfig(msgspec.Struct, array_like=True):
@@ -97,6 +98,14 @@ class RecurringError(msgspec.Struct, array_like=True):
     count: int
 
 
+class Relaunch(msgspec.Struct, array_like=True):
+    """A job that appended to another's console, and whose progress bar broke off before it logged a row."""
+
+    line: int
+    step: int
+    planned: int
+
+
 class Ending(msgspec.Struct, array_like=True):
     """What one file says of how its job ended."""
 
@@ -111,6 +120,7 @@ class Ending(msgspec.Struct, array_like=True):
     is_of_a_training: bool = True  # else of some program beside it
     bar: tuple[int, int] | None = None  # where a console without rows left its progress bar, and of how many
     troubles: list[RecurringError] = []
+    relaunch: Relaunch | None = None
 
 
 class Unread(msgspec.Struct, frozen=True, array_like=True):

@@ -183,7 +183,9 @@ def _by_job(whole: Segment) -> list[Segment]:
     pieces = [_between(whole.parts, *each) for each in pairwise(firsts)]
     usual = [name for name in whole.training if name in pieces[0]]
     stretches = [
-        jobs.Stretch(steps[start:end], values[start:end], is_alike=_is_alike(piece, usual))
+        jobs.Stretch(
+            steps[start:end], values[start:end], rows.places[start] in whole.file.launches, _is_alike(piece, usual)
+        )
         for (start, end), piece in zip(bounds, pieces, strict=True)
     ]
     found: list[tuple[Segment, list[tuple[int, int, int]]]] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import inf
 
 from rlverdict.model import layout
 from rlverdict.model.citation import Citation
@@ -13,6 +14,9 @@ from rlverdict.model.phrases import listed
 from rlverdict.trainers import names
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial.curves import Curve, agreement
+from rlverdict.trial.event_log import EventLog
+from rlverdict.trial.events import JobStart
+from rlverdict.trial.metric_jobs import MetricJobs
 from rlverdict.trial.sample_store import NO_STEP, SampleStore
 from rlverdict.trial.segments import Segment
 
@@ -39,6 +43,20 @@ def _launched_anew(training: list[Segment]) -> Iterator[Hole]:
         paths = {layout.hydra_folder(each.file.path): each.file.path for each in (earlier, later)}
         if len(paths) > 1 and all(paths) and later.first <= earlier.first and later.last <= earlier.last:
             yield _hole(paths)
+
+
+def an_earlier_jobs_log(jobs: MetricJobs, logs: Sequence[EventLog]) -> list[Hole]:
+    """The checks of the recorder's log do not see that a job which kept none has done all its steps again."""
+    starts = [start for log in logs for start in log.of(JobStart)]
+    last = max((event.time for log in logs for event in log.events), default=0) if starts else inf
+    later = (each for each in jobs.segments if each.training and (each.file.began or 0) > last)
+    if not jobs.restarts or not any(each.first <= each.curve(each.measures[0]).interval + 1 for each in later):
+        return []
+    why = (
+        "The event log is of an earlier job, whose steps a later one has all done again without a log. What the"
+        " witness and the checksums show is not of this run. Remove what the recorder wrote, or record this run too."
+    )
+    return [Hole("several", why, (Citation(path=starts[-1].path, line=starts[-1].line),))]
 
 
 def in_samples(store: SampleStore) -> list[Hole]:

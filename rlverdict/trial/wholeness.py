@@ -17,6 +17,7 @@ _RANK = re.compile(r"(.*)_world_size_(\d{1,5})_rank_(\d{1,5})\.pt")
 _PARTITION = re.compile(r"zero_pp_rank_(\d{1,5})_mp_rank_\d+_optim")
 _LAYER = re.compile(r"((?:.*?\.)??(?:layers?|h|blocks?))\.(\d{1,4})\.(.*)")
 _WRAPPER = re.compile(r"(^|\.)(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.|^(module)\.")
+_NEARLY = 0.99  # of a size; an archive's padding varies
 
 
 class Lack(NamedTuple):
@@ -42,6 +43,15 @@ def lack(saves: Saves, save: Save) -> Lack | None:
         if found := next((each for check in checks for each in check), None):
             return found
     return None
+
+
+def lacks_its_optimizer(saves: Saves, save: Save) -> bool:
+    """Against the save before it. Old saves may lose theirs to make room, but not the newer of two."""
+
+    def size(of: Save) -> int:
+        return sum(file.size for model in of.models if (file := model.file("optimizer.pt")))
+
+    return any(size(save) < _NEARLY * size(before) for before in saves.before(save)[-1:])
 
 
 def _files(model: Model) -> Iterator[Lack]:

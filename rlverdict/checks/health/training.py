@@ -39,7 +39,7 @@ class Training:
 
     @cached_property
     def reward(self) -> Series | None:
-        if self.run.curves.in_role("reward"):
+        if self.run.curves.in_role("reward") or self.run.ambiguous(lambda curve: curve.role == "reward"):
             return self.main("reward")
         dumped = dumped_reward(self.run)
         return (Series.of(dumped) or None) if dumped else None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+import numpy as np
+
 from rlverdict.checks.samples.facts import Audit
 from rlverdict.checks.samples.gaps import gap_by_lag
 from rlverdict.model.phrases import counted, named
@@ -26,6 +28,9 @@ def describe(facts: Audit) -> CheckResult:
         result.notes.append(f"Kept apart from the training: {counted(evaluated, 'evaluation sample')}.")
     if len(steps) > 2 and len(absent := _absent(steps)):
         result.notes.append(f"No sample was dumped at {named('step', absent)}, so those were not judged.")
+    last = max((int(curve.steps[-1]) for curve in facts.run.curves.in_role("reward")[:1]), default=0)
+    if steps and not facts.run.is_live and last - steps[-1] > max(np.diff(steps), default=0) + 1:
+        result.notes.append(f"The dump ends at step {steps[-1]}, so the samples up to step {last} were not judged.")
     known = {restart.place for restart in facts.run.restarts}
     result.incidents = [restart.incident() for restart in facts.run.samples.restarts if restart.place not in known]
     return result

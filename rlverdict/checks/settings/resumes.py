@@ -22,8 +22,6 @@ def changed_at_resumes(run: Run) -> list[AtResume]:
     found = []
     for before, after, change in run.setup.changes:
         saved = [layout.save_of(posixpath.dirname(path))[1] for path in (before, after)]
-        if any(map(run.saves.is_left_over, saved)):
-            continue
         folder = layout.launch_folder(after) or None
         own = [each for each in restarts if each.where.path == after or layout.launch_folder(each.where.path) == folder]
         if saved[0] is not None and saved[1] is not None:

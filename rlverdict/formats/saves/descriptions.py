@@ -9,6 +9,7 @@ from typing import Any
 
 from rlverdict.formats import json_text, text
 from rlverdict.formats.reading import Reading
+from rlverdict.model.errors import UnreadableError
 from rlverdict.trial.weight_files import WeightFile
 
 _SPECIAL = re.compile(r"<[^<>\s]{1,40}>")
@@ -20,6 +21,8 @@ def describe(file: WeightFile, data: bytes, reading: Reading) -> None:
     """Of tokenizer.json, `data` is only the start, where its special tokens are."""
     folder, name = posixpath.split(file.path)
     if name == "tokenizer.json":
+        if not data:
+            raise UnreadableError("it is empty")
         file.tokens = {token: int(number) for number, token in _ADDED_TOKEN.findall(data.decode(errors="replace"))}
         return
     if name.endswith(".jinja"):

@@ -19,6 +19,7 @@ INDEX = re.compile(r"(model\.safetensors|pytorch_model\.bin)\.index\.json")
 _BESIDE = {
     *("config.json", "adapter_config.json", "generation_config.json"),
     *("tokenizer_config.json", "tokenizer.json", "chat_template.jinja"),
+    "optimizer.pt",  # for its size
 }
 # Saves that are still under way or were replaced, and the state of an optimizer, which is no model.
 _NO_MODEL = re.compile(r"(^|/)((tmp|old)[-_](checkpoint|step)[^/]*|optimizer(_\d+)?|optim|lr_scheduler|extra)/")

@@ -29,10 +29,9 @@ def incomplete(facts: Saved) -> Findings:
             yield Finding.of(message, [Citation(path=found.path)], step=save.step, only_warns=not is_product)
     # A push to the Hub, or a person short of room, leaves a save's small files without its weights.
     newest = max((save.step for save in facts.saves.all if save.step is not None), default=None)
-    states = [file for file in facts.run.metric_files if file.is_checkpoint] if newest and not facts.run.is_live else []
-    for file in states:
+    for file in facts.run.trainer_states if newest and not facts.run.is_live else ():
         folder, step = layout.save_of(posixpath.dirname(file.path))
-        if (step or 0) > (newest or 0) and not facts.saves.is_left_over(step):
+        if (step or 0) > (newest or 0) and not facts.run.left_over.holds(folder):
             message = f"The checkpoint {folder} has no weights, though earlier ones do."
             yield Finding.of(message, [Citation(path=file.path)], step=step, only_warns=True)
     return len(facts.saves.all)

@@ -92,9 +92,8 @@ def _no_spread(training: Training) -> Iterator[Finding]:
     share, since = float(flat.values[start:].mean()), int(flat.steps[start])
     later = reward.since(since) if reward else np.zeros(1)
     is_total = stuck(flat, flat.values == 1, training.patience) is not None
-    if not is_total and (
-        2 * (len(flat) - start) < training.patience or not len(later) or gain(later[len(later) // 2 :])
-    ):
+    still_gains = len(later) and gain(later[len(later) // 2 :]) and share < scales.NEARLY_ALL
+    if not is_total and (2 * (len(flat) - start) < training.patience or not len(later) or still_gains):
         return
     is_frozen = reward and len(later) and np.mean(later == np.median(later)) >= scales.MOST
     level: Level = (

@@ -26,7 +26,10 @@ def stopped_early(facts: Health) -> Findings:
     run, outcome = facts.run, facts.outcome
     plan, end = outcome.plan, outcome.reached
     step, rollout = (end.step, end.rollout) if end else (None, None)
-    if death := outcome.death:
+    if (death := outcome.death) and (later := death.relaunch):
+        message = f"A later job died at step {later.step} of {later.planned}, before it logged a row, {death.cause}."
+        yield Finding.of(message, [Citation(path=death.path, line=death.line)], step=step, rollout=rollout)
+    elif death:
         when = f"after step {end.step}" if end else "before it logged a step"
         message = f"The job died {when}{f' of {plan.step}' if plan and end else ''}, {death.cause}."
         cited = [Citation(path=death.path, line=death.line), *([end.where] if end else [])]

@@ -109,6 +109,10 @@ class Console:
         if not best.count:
             end.bar = self._hugging.bar
             return None, end
+        if best is self._hugging and (later := self._hugging.relaunch):
+            end.relaunch = later
+            if end.outcome != "died" or (end.line or 0) < later.line:
+                end.outcome, end.cause, end.line = "died", "where its progress bar breaks off", later.line
         file = _file(best, path, self._plan)
         file.has_fixed_decimals = self._has_fixed_decimals
         return file, end
@@ -125,6 +129,7 @@ def _file(dialect: Dialect, path: str, stated_plan: int | None) -> MetricFile:
     file.is_console = True
     if isinstance(dialect, Transformers):
         file.planned_step, file.reached_step, file.guessed_steps = dialect.planned, dialect.reached, dialect.guessed
+        file.launches = dialect.launches
     else:
         file.planned_steps = dialect.planned or stated_plan
         file.guessed_steps = isinstance(dialect, OwnPrints) and dialect.guessed
