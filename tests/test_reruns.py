@@ -1,6 +1,7 @@
 """Launch after launch in one folder, appending to one console. The logs and the saves are simulated."""
 
 import os
+from argparse import Namespace
 
 import pytest
 import torch
@@ -80,3 +81,10 @@ def test_the_newest_save_without_its_weights_warns_beside_a_final_state(trial):
     for folder in (trial, trial / "checkpoint-50"):
         state(folder, rows("trl", 1, 50))
     assert brief(check(trial)) == [("checkpoints.incomplete", 50)]
+
+
+def test_the_settings_are_never_those_of_a_save_of_the_run_before(trial):
+    for job, (step, last) in enumerate([(40, 40), (15, 24)]):
+        saving(trial, (step,), last, job)
+        torch.save(Namespace(learning_rate=[1e-3, 1e-6][job]), trial / f"checkpoint-{step}/training_args.bin")
+    assert check(trial).identity.settings["learning_rate"] == 1e-6

@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from rlverdict import load
 from tests.builders import brief, check
 from tests.curves import board, rows
 from tests.test_real import written_by
@@ -67,8 +68,18 @@ def test_the_checkpoints_are_the_same_without_it(trials, name):
     assert ours == plain
 
 
-def test_the_log_of_a_job_that_a_plain_one_replaced_earns_no_pass(trials, trial):
-    shutil.copytree(trials / "unaligned+resume/events", trial / "events")
+@pytest.mark.parametrize("earlier", ["unaligned+resume", "gspo+drop-sample"])
+def test_the_log_of_a_job_that_a_plain_one_replaced_neither_passes_nor_fails(trials, trial, earlier):
+    shutil.copytree(trials / earlier / "events", trial / "events")
     for job in (0, 1):
         board(trial / f"runs/Nov0{job + 1}_09-00-00_node", rows("trl", 1, 20, job=job), hour=10**6 + job)
-    assert "The event log is of an earlier job" in check(trial).headline
+    verdict = check(trial)
+    assert verdict.status == "inconclusive" and "The event log is of an earlier job" in verdict.headline
+
+
+def test_a_sample_that_both_trl_and_the_recorder_dumped_counts_once(trials, trial):
+    both = next(trials / name for name in EXPECTED if "sparse-logs" in name)
+    shutil.copytree(both / "trajectories", trial / "trajectories")
+    once, samples = len(load(trial).samples.collect()), load(both).samples.collect()
+    assert set(samples["source"]) == {"trl", "trajectories"}
+    assert len(samples) == check(both).checks["samples"].coverage["samples"] == once

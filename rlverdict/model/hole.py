@@ -34,6 +34,7 @@ class Hole:
     model: str | None = None
     baseline: str | None = None
     count: int = 1
+    voids: frozenset[str] = frozenset()  # the files that are not of this run, so that what they alone show is excused
 
     @property
     def rollouts(self) -> range:

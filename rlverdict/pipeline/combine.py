@@ -64,6 +64,7 @@ class Weighing:
             self._standing.update(finding.reports if finding.severity != "warning" else ())
         for finding in (each for result in results.values() for each in result.findings if not each.excused_by):
             self._reported.update(finding.reports)
+        self._void = {path for hole in self._standing for path in hole.voids}
 
     def under_the_policy(self, findings: Iterable[Finding]) -> list[Finding]:
         return [self.severities.applied(each) for each in findings if not self.severities.is_off(each.rule)]
@@ -107,7 +108,9 @@ class Weighing:
         return [*self.under_the_policy(input_rules.of_holes(holes)), *findings, *crashes]
 
     def _is_excused(self, finding: Finding) -> bool:
-        return not finding.waived and not self._standing.isdisjoint(finding.excused_by)
+        cited = {citation.path for citation in finding.evidence if not citation.baseline}
+        is_void = bool(cited) and cited <= self._void and not any(hole.voids for hole in finding.reports)
+        return not finding.waived and (is_void or not self._standing.isdisjoint(finding.excused_by))
 
     def _is_an_accepted_hole(self, finding: Finding) -> bool:
         """Steps that lack their metrics are the hole itself, and the policy has let that pass."""

@@ -15,13 +15,15 @@ from rlverdict.model.verdict import Change, Identity, Input, LeftOut, Progress, 
 from rlverdict.pipeline.accounting import left_out
 from rlverdict.pipeline.combine import combine
 from rlverdict.pipeline.plan.plan import Plan
+from rlverdict.pipeline.plan.policy_file import naming_of
 from rlverdict.pipeline.read import Scans
 from rlverdict.report.exhibits import Exhibits
 from rlverdict.rules.catalogue import catalogue
 from rlverdict.rules.figures import Figures
 from rlverdict.rules.input_rules import LEFT_OUT, NO_EVIDENCE
 from rlverdict.rules.result import CheckResult
-from rlverdict.trial.identity import hidden_changes, identity_of, started
+from rlverdict.trial.identity import hidden_changes, started
+from rlverdict.trial.run import Run
 from rlverdict.trial.scan import Scan
 
 _PATHS, _SUSPECTS = 20, 3
@@ -61,9 +63,11 @@ def _passed_over(plan: Plan, scans: Scans) -> frozenset[tuple[str, str]]:
 
 def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
     own, passed_over = list(scans[None].values()), _passed_over(plan, scans)
-    identity = identity_of(own)
-    theirs = list(scans[plan.baselines[0].url].values()) if plan.baselines else []
-    differing = changes(identity_of(theirs), identity, hidden_changes(theirs, own)) if theirs else []
+    naming, differing = naming_of(plan.policy), []
+    trial = Run(own, None, naming)
+    if plan.baselines and (theirs := scans[url := plan.baselines[0].url]):
+        baseline = Run(list(theirs.values()), url, naming)
+        differing = changes(baseline.identity, trial.identity, hidden_changes(baseline.setup.files, trial.setup.files))
     aside = left_out(plan.trial, own, [path for folder, path in passed_over if folder == plan.trial.folder])
     how = f"Nothing was read from {aside[0].what}. {aside[0].why}" if any(scan.unread for scan in own) else ""
     return Inventory(
@@ -72,7 +76,7 @@ def inventory(plan: Plan, scans: Scans, progress: Progress | None) -> Inventory:
         left_out=aside,
         how_to_read=how,
         started=started(own),
-        identity=identity,
+        identity=trial.identity,
         changes=differing,
         progress=progress,
     )

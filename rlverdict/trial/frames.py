@@ -38,7 +38,7 @@ class Frames:
     @cached_property
     def samples(self) -> pl.LazyFrame:
         """A row for each sample; `eval` marks an evaluation's. The text is read when it is collected."""
-        table = pl.concat([self.run.samples.at([]), *self.run.samples], how="diagonal")
+        table = pl.concat([self.run.samples.at([]), *self.run.samples.each_once()], how="diagonal")
         frame = table.lazy().with_columns(pl.col("step").replace(NO_STEP, None), reward=samples.total_reward(table))
         frame = frame.with_columns(group=pl.coalesce("group", "prompt"))
         schema = pl.Schema({"path": pl.String, "row": pl.Int64, "prompt": pl.String, "completion": pl.String})

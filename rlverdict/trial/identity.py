@@ -14,9 +14,8 @@ _EARLIEST, _LATEST = 1e9, 1e10  # seconds since 1970
 _PATHS = 8
 
 
-def identity_of(scans: Sequence[Scan]) -> Identity:
+def identity_of(scans: Sequence[Scan], found: Sequence[Settings]) -> Identity:
     """Of two values the later file's counts, so the last job's."""
-    found = in_order(scans)
     merged = {key: value for each in found for key, value in each.values.items()}
     unread = sorted({problem.path for scan in scans for problem in scan.problems if problem.kind == "settings"})
     return Identity(
@@ -27,8 +26,8 @@ def identity_of(scans: Sequence[Scan]) -> Identity:
     )
 
 
-def hidden_changes(before: Sequence[Scan], after: Sequence[Scan]) -> set[str]:
-    old, new = ({k: v for each in in_order(scans) for k, v in each.hidden.items()} for scans in (before, after))
+def hidden_changes(before: Sequence[Settings], after: Sequence[Settings]) -> set[str]:
+    old, new = ({key: value for each in files for key, value in each.hidden.items()} for files in (before, after))
     return {key for key in old.keys() & new.keys() if old[key] != new[key]}
 
 

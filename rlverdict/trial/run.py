@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from rlverdict.model import layout
 from rlverdict.model.citation import Citation
 from rlverdict.model.hole import Hole
 from rlverdict.model.settings import Value
+from rlverdict.model.verdict import Identity
 from rlverdict.trainers.roles import Naming
 from rlverdict.trial import metric_jobs, restarts, several, version_records
 from rlverdict.trial.alignment import aligned
@@ -17,7 +20,7 @@ from rlverdict.trial.curves import Curve, Curves
 from rlverdict.trial.event_log import EventLog, Tables, event_logs
 from rlverdict.trial.events import Event
 from rlverdict.trial.holes import file_hole, of_run
-from rlverdict.trial.identity import identity_of
+from rlverdict.trial.identity import identity_of, in_order
 from rlverdict.trial.lazy import pl
 from rlverdict.trial.left_over import LeftOver, with_another_history
 from rlverdict.trial.logged_metrics import logged_segments
@@ -102,7 +105,11 @@ class Run:
     @cached_property
     def settings(self) -> dict[str, Value]:
         """How it was set up, by dotted key."""
-        return identity_of(self.scans).settings
+        return self.identity.settings
+
+    @cached_property
+    def identity(self) -> Identity:
+        return identity_of(self.scans, self.setup.files)
 
     @cached_property
     def saves(self) -> Saves:
@@ -122,7 +129,11 @@ class Run:
 
     @cached_property
     def setup(self) -> Setup:
-        return Setup(self.scans, self.left_over)
+        return Setup([each for each in in_order(self.scans) if not self._is_left_over(posixpath.dirname(each.path))])
+
+    def _is_left_over(self, folder: str) -> bool:
+        is_a_save = layout.save_of(folder)[1] is not None
+        return is_a_save and self.left_over.holds(folder)
 
     @property
     def _with_metrics(self) -> list[Scan]:

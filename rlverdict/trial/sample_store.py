@@ -89,6 +89,21 @@ class SampleStore:
             and not (batch.source == "loss_calls" and is_compared)
         }
 
+    @cached_property
+    def _second_views(self) -> set[Batch]:
+        """The recorder's tensors of the samples whose text TRL dumped. Nothing pairs their rows, so both are judged."""
+        dumped = {batch.step for batch in self.current if batch.source in ("trl", "wandb_table")}
+        return {batch for batch in self.current if batch.source == "trajectories" and batch.step + 1 in dumped}
+
+    @property
+    def seen_twice(self) -> int:
+        return sum(self._sizes[batch] for batch in self._second_views)
+
+    def each_once(self) -> Iterator[pl.DataFrame]:
+        again = self._keys(self._second_views)
+        for table in self:
+            yield table.join(again, on=_KEY, how="anti", maintain_order="left") if len(again) else table
+
     def mean_rewards(self) -> pl.DataFrame:
         """By step, with a file of each. Where a dump has only the reward's parts, they are summed."""
         # AReaL's step is a weight version, whose samples come from several steps and in no order.

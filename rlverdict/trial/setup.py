@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +14,7 @@ from rlverdict.model.history.changes import changes, may_matter
 from rlverdict.model.settings import Value
 from rlverdict.model.verdict import Change, Identity
 from rlverdict.trainers.catalogue import trainers
-from rlverdict.trial.identity import in_order
-from rlverdict.trial.left_over import LeftOver
-from rlverdict.trial.scan import Scan, Settings
+from rlverdict.trial.scan import Settings
 
 _TO_RECOGNISE = 2  # of a trainer's keys
 # What a loop of anyone's own calls them.
@@ -36,19 +33,14 @@ class Setting(NamedTuple):
 
 @dataclass
 class Setup:
-    scans: Sequence[Scan]
-    left_over: LeftOver
-
-    @property
-    def _files(self) -> list[Settings]:
-        return [each for each in in_order(self.scans) if not self.left_over.holds(posixpath.dirname(each.path))]
+    files: Sequence[Settings]  # the last job's come last
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
         """The last job's."""
         return {
             key: Setting(key, value, Citation(path=each.path, line=each.lines.get(key)))
-            for each in self._files
+            for each in self.files
             for key, value in each.values.items()
         }
 
@@ -57,7 +49,7 @@ class Setup:
         """From one job's file to the next's, each with their paths. Names and paths are left out."""
         latest: dict[str, Settings] = {}
         found = []
-        for each in self._files:
+        for each in self.files:
             if (before := latest.get(series := each.source + layout.series(each.path))) and before.path != each.path:
                 old, new = (Identity(settings=one.values, sources=[one.path]) for one in (before, each))
                 found += [(before.path, each.path, change) for change in changes(old, new) if may_matter(change.key)]

@@ -56,7 +56,8 @@ def an_earlier_jobs_log(jobs: MetricJobs, logs: Sequence[EventLog]) -> list[Hole
         "The event log is of an earlier job, whose steps a later one has all done again without a log. What the"
         " witness and the checksums show is not of this run. Remove what the recorder wrote, or record this run too."
     )
-    return [Hole("several", why, (Citation(path=starts[-1].path, line=starts[-1].line),))]
+    files = frozenset(event.path for log in logs for event in log.events)
+    return [Hole("several", why, (Citation(path=starts[-1].path, line=starts[-1].line),), voids=files)]
 
 
 def in_samples(store: SampleStore) -> list[Hole]:

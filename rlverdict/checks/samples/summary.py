@@ -23,7 +23,8 @@ def describe(facts: Audit) -> CheckResult:
     if not facts.has_samples:
         return CheckResult(coverage={"samples": 0})
     steps = [step for step in facts.steps["step"] if step != NO_STEP]
-    result = CheckResult(coverage={"samples": facts.total("samples"), "steps": len(steps)}, figures=_figures(facts))
+    samples = facts.total("samples") - facts.run.samples.seen_twice
+    result = CheckResult(coverage={"samples": samples, "steps": len(steps)}, figures=_figures(facts))
     if evaluated := facts.run.samples.evaluated:
         result.notes.append(f"Kept apart from the training: {counted(evaluated, 'evaluation sample')}.")
     if len(steps) > 2 and len(absent := _absent(steps)):

@@ -15,8 +15,8 @@ from rlverdict.pipeline.plan.probe import scan_of_heads
 from rlverdict.pipeline.plan.stored import VERDICT_BYTES, parsed, stored_verdict, verdict_url
 from rlverdict.store import locations, store_for
 from rlverdict.store.view import View
-from rlverdict.trial.identity import hidden_changes
-from rlverdict.trial.scan import Scan
+from rlverdict.trial.identity import hidden_changes, in_order
+from rlverdict.trial.scan import Settings
 
 
 def between(experiment: str, before: str, after: str) -> list[Change]:
@@ -30,14 +30,14 @@ def between(experiment: str, before: str, after: str) -> list[Change]:
     return changes(old.identity, new.identity, hidden)
 
 
-def _read_again(trial: str, identity: Identity) -> list[Scan]:
+def _read_again(trial: str, identity: Identity) -> list[Settings]:
     scans = []
     for path in (path for path in identity.hiding if ".." not in path.split("/") and not path.startswith("/")):
         with suppress(RlverdictError):  # the verdicts may have outlived the files
             if entry := store_for(trial).stat(locations.join(trial, path)):
                 entries = [msgspec.structs.replace(entry, path=path)]
                 scans.append(scan_of_heads(trial, registry.known_kind(path) or "other", entries))
-    return scans
+    return in_order(scans)
 
 
 def settings_of(experiment: str, names: list[str]) -> dict[str, dict[str, Value]]:

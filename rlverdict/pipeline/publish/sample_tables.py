@@ -13,7 +13,7 @@ from rlverdict.trial.sample_store import NO_STEP, SampleStore
 def files(store: SampleStore) -> dict[str, bytes]:
     """Only a few steps are unpacked at a time."""
     parts: dict[str, list[bytes]] = {}
-    for table in store:
+    for table in store.each_once():
         table = table.with_columns(
             pl.col("step").replace(NO_STEP, None), sample=samples.sample_name(), reward=samples.total_reward(table)
         )
