@@ -3,17 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test quick properties lint docs bench scorecard fuzz minio services
+.PHONY: install demo test quick properties lint docs bench scorecard fuzz compiled minio services
 
 install: $(VENV)/.installed
 
 demo: $(VENV)/.installed
 	$(BIN)/rlverdict demo
 
-test: $(VENV)/.real minio services
+test: $(VENV)/.real compiled minio services
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-quick: $(VENV)/.dev
+quick: $(VENV)/.dev compiled
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 properties: $(VENV)/.dev
@@ -30,7 +30,7 @@ docs: $(VENV)/.installed
 	$(BIN)/rlverdict schema verdict > docs/schemas/verdict.schema.json
 	$(BIN)/rlverdict schema policy > docs/schemas/policy.schema.json
 
-bench: $(VENV)/.real minio services
+bench: $(VENV)/.real compiled minio services
 	$(BIN)/python -m benchmarks $(ONLY)
 
 scorecard: $(VENV)/.real
@@ -39,6 +39,10 @@ scorecard: $(VENV)/.real
 fuzz: $(VENV)/.dev
 	$(PIP) atheris
 	for target in events tensorboard table json_metrics console trackers candidates rollout_data sample_dumps saves; do $(BIN)/python -m benchmarks.fuzz $$target || exit; done
+
+# As pip leaves an installed copy. Where Python may not write bytecode, each process would compile the package anew.
+compiled: | $(BIN)/python
+	@$(BIN)/python -m compileall -q rlverdict flows tasks
 
 FROM_CONDA_FORGE = tool=$$(command -v micromamba || command -v mamba || command -v conda) \
 	&& $$tool create --yes --quiet --prefix "$(CURDIR)/.tools/$@" --override-channels --channel conda-forge

@@ -35,8 +35,7 @@ def main(scratch):
         kept = sum(path.stat().st_size for path in (scratch / "cache0").iterdir())
         print(
             f"{size:.2f} GB: check {cold.seconds:.1f} s in {cold.megabytes} MB;"
-            f" download {download.seconds:.1f} s, so the"
-            f" target is {2 * download.seconds + 5:.1f} s; again {warm.seconds:.1f} s;"
+            f" download {download.seconds:.1f} s; again {warm.seconds:.1f} s;"
             f" {kept / 1e6:.1f} MB of cache on disk"
         )
         proxy = Proxy(bucket.endpoint)
