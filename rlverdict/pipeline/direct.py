@@ -79,7 +79,7 @@ class InProcess(sequence.Steps):
 
     def dump(self, order: dump.Order, scans: list[Scan]) -> None:
         if self.write:
-            retrying(dump.write, order, scans)
+            retrying(dump.write, order, scans, self.shared)
 
     def publish(self, plan: Plan, conclusion: Conclusion) -> None:
         if self.write:

@@ -26,7 +26,7 @@ TRIGGER: dict[str, Any] = {
     "parameters": {"trial": "{{ event.payload.trial }}", "baseline": "{{ event.payload.baseline | default(none) }}"},
 }
 # Each question costs the server some 15 ms, which is most of what an idle `serve` does.
-_CHECK_POLL_SECONDS, _SWEEP_POLL_SECONDS = 2, 5
+_CHECK_POLL_SECONDS, _SWEEP_POLL_SECONDS = 3, 6
 
 
 async def run(service: Service, channel: int) -> None:

@@ -18,7 +18,7 @@ from rlverdict.trial.restarts import Restart
 from rlverdict.trial.samples import OF_TOKENS, Dump
 
 NO_STEP = -1
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 20_000
 # Each of these repeats the samples of another, which is used where it has the step.
 _REPEATS: dict[Dump, Dump] = {"wandb_table": "trl", "all_traces": "traces"}
 # miles and slime spread one sample over these files, under its index.
@@ -43,11 +43,15 @@ class SampleStore:
     is_growing: bool = False  # so the newest step may be there only in part
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
+        return self.in_parts(self._rows_by_step)
+
+    def in_parts(self, wanted: Collection[int]) -> Iterator[pl.DataFrame]:
+        """The samples of these steps, in order, and of whole steps at a time."""
         steps: list[int] = []
         rows = 0
-        for step, count in sorted(self._rows_by_step.items()):
+        for step in sorted(wanted):
             steps.append(step)
-            if (rows := rows + count) >= _ROWS_AT_ONCE:
+            if (rows := rows + self._rows_by_step.get(step, 0)) >= _ROWS_AT_ONCE:
                 yield self.at(steps)
                 steps, rows = [], 0
         if steps:

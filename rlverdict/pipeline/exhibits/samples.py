@@ -31,7 +31,9 @@ def of_some_steps(
 ) -> list[StepSamples]:
     chosen = _chosen(store, steps, verdict, sizes)
     found = [
-        _ranked(rows) for _, rows in store.at(chosen).filter(~pl.col("eval")).group_by("step", maintain_order=True)
+        _ranked(rows)
+        for part in store.in_parts(chosen)
+        for _, rows in part.filter(~pl.col("eval")).group_by("step", maintain_order=True)
     ]
     texts = excerpts(read_again({(quote.where.path, quote.row) for each in found for quote in each.quotes.values()}))
     return [

@@ -25,7 +25,7 @@ from rlverdict.pipeline.publish.manifest import Manifest
 from rlverdict.store import locations, store_for
 from rlverdict.store.digest import digest
 from rlverdict.trial.lazy import pl
-from rlverdict.trial.run import Run
+from rlverdict.trial.run import Run, Shared
 from rlverdict.trial.scan import KINDS, Scan
 from rlverdict.trial.version_records import in_file_order, unpack, with_default_version
 
@@ -53,7 +53,7 @@ class Order(msgspec.Struct, frozen=True):
         return [*self.units, *self.others]
 
 
-def write(order: Order, scans: Sequence[Scan]) -> int | None:
+def write(order: Order, scans: Sequence[Scan], shared: Shared | None = None) -> int | None:
     """The number of records written, or None if the dump in the store is current. `scans` are of `all_units`."""
     store, before = store_for(order.out), Manifest.read(order.out)
     if not order.units and not before.files and not any(scan.samples for scan in scans):
@@ -63,7 +63,8 @@ def write(order: Order, scans: Sequence[Scan]) -> int | None:
         return None
     decode = _decoder(order.tokenizer) if order.tokenizer else None
     samples = table(scans[: len(order.units)], order.default_version)
-    tables = sample_tables.files(Run(scans).samples) | ({SAMPLES_TABLE: _parquet(samples)} if order.units else {})
+    tables = sample_tables.files(Run(scans, shared=shared or {}).samples)
+    tables |= {SAMPLES_TABLE: _parquet(samples)} if order.units else {}
     files = [*samples["file"].unique().sort(), *tables]
     ours = before.claim(order.out, files, present)
     sizes: dict[str, int] = {}

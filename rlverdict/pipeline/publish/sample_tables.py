@@ -25,5 +25,5 @@ def files(store: SampleStore) -> dict[str, bytes]:
 
 def _joined(parts: list[bytes]) -> bytes:
     table = pl.concat([pl.scan_parquet(part) for part in parts], how="diagonal")
-    table.sink_parquet(buffer := io.BytesIO(), compression_level=1, row_group_size=50_000)
+    table.sink_parquet(buffer := io.BytesIO(), compression_level=1, row_group_size=20_000)
     return buffer.getvalue()
