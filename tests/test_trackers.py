@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 
+import httpx
 import pytest
 
 from rlverdict import UsageError
@@ -118,6 +119,26 @@ def test_a_sweep_of_an_experiment(mlflow, tmp_path):
     assert {each.get("run_name", "running"): each["status"] for each in first["trials"]} == expected
     assert not any(each["checked"] for each in second["trials"])
     assert f"../{mlflow[1]['sound']}/rlverdict/report.html" in (tmp_path / "out/rlverdict/index.html").read_text()
+
+
+@real
+@pytest.mark.slow
+def test_a_sweep_sees_a_value_that_was_added_at_an_earlier_step(mlflow, tmp_path):
+    def post(path, content):
+        return httpx.post(f"{mlflow[0]}/api/2.0/mlflow/{path}", json=content).raise_for_status().json()
+
+    def statuses():
+        swept = command(tmp_path, "sweep", "mlflow://late", "--direct", "--json", MLFLOW_TRACKING_URI=mlflow[0])
+        return [each["status"] for each in json.loads(swept.stdout)["trials"]]
+
+    run = {"run_id": post("runs/create", post("experiments/create", {"name": "late"}))["run"]["info"]["run_id"]}
+    points = [{"key": "loss", "value": 1 / step, "step": step, "timestamp": step} for step in range(1, 31)]
+    late = points.pop(10) | {"value": "NaN"}
+    post("runs/log-batch", run | {"metrics": points})
+    post("runs/update", run | {"status": "FINISHED"})
+    assert statuses() == ["pass"]
+    post("runs/log-metric", run | late)
+    assert statuses() == ["fail"]
 
 
 @real

@@ -92,15 +92,21 @@ def _tracked(client: Any, run: Any, folder: str) -> TrackedRun:
         for (time, step), together in groupby(in_order, key=lambda point: point[:2]):
             yield {"time": time, "step": step, "values": [point[2:] for point in together]}
 
+    def progress() -> object:
+        """The latest points hide one that was added at an earlier step. A running run is read anew at its end."""
+        logged = 0 if is_running else sum(len(client.get_metric_history(info.run_id, name)) for name, _, _ in latest)
+        return latest, logged, sorted(run.data.params.items())
+
+    is_running = info.status in ("RUNNING", "SCHEDULED")
     modified = max(info.start_time or 0, info.end_time or 0, *(time for _, _, time in latest)) / 1000
     return TrackedRun(
         info.run_id,
         info.run_name or info.run_id,
         f"{folder}/{info.run_id}",
         info.status,
-        info.status in ("RUNNING", "SCHEDULED"),
+        is_running,
         modified,
-        (latest, sorted(run.data.params.items())),
+        progress,
         lambda: run.data.params,
         history,
     )

@@ -15,7 +15,7 @@ class TrackedRun:
     status: str  # as its tracker spells it
     is_running: bool
     modified: float
-    latest: object  # what changes whenever it logs
+    progress: Callable[[], object]  # what changes whenever it logs
     settings: Callable[[], dict[str, Any]]
     history: Callable[[], Iterator[dict[str, Any]]]  # every row, in the order of logging
 

@@ -68,7 +68,7 @@ def _entries(run: TrackedRun, folder: str) -> list[Entry]:
 
 
 def _version(run: TrackedRun) -> str:
-    return digest(run.status, repr(run.latest))
+    return digest(run.status, repr(run.progress()))
 
 
 def _lines(url: str, entry: Entry) -> Iterator[bytes]:

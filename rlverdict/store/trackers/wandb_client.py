@@ -71,10 +71,12 @@ def _tracked(run: Any, project: str) -> TrackedRun:
     def settings() -> dict[str, Any]:
         return {**run.config, **({"commit": run.commit} if run.commit else {})}
 
+    def progress() -> object:
+        return run.history_line_count, sorted(run.config.items())
+
     heard = datetime.fromisoformat(run.heartbeat_at or run.created_at)
     modified = heard.replace(tzinfo=heard.tzinfo or UTC).timestamp()
-    latest = (run.history_line_count, sorted(run.config.items()))
     is_running = run.state in ("running", "pending", "preempting")
     return TrackedRun(
-        run.id, run.name or run.id, f"{project}/{run.id}", run.state, is_running, modified, latest, settings, history
+        run.id, run.name or run.id, f"{project}/{run.id}", run.state, is_running, modified, progress, settings, history
     )
